@@ -1,0 +1,1 @@
+"""The contracts that Uptier's parts share. Nothing here does I/O."""

@@ -1,0 +1,24 @@
+"""What every contract has in common."""
+
+from decimal import Decimal
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Contract(BaseModel):
+    """Immutable, and strict about unknown fields, so that a misspelling is an error."""
+
+    # Validators are built on first use: a command touches few contracts and should start quickly.
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
+
+
+Usd = Annotated[Decimal, Field(ge=0)]
+Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")]
+
+
+def storable(text: str) -> str:
+    """Replace what Postgres and UTF-8 cannot hold: NUL characters and lone surrogates."""
+    if not text.isascii():
+        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text.replace("\0", "\ufffd")

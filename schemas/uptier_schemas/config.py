@@ -1,0 +1,175 @@
+"""The settings of `uptier.toml`. The descriptions here become the reference in docs/configuration.md."""
+
+from decimal import Decimal
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from uptier_schemas.base import Contract, Name, Usd
+
+SUPERVISOR = "supervisor"
+
+
+class Price(Contract):
+    """USD per million tokens."""
+
+    input: Usd = Field(description="Uncached input.")
+    output: Usd = Field(description="Output, thinking included.")
+    cache_read: Usd | None = Field(
+        None,
+        description="Input read from the cache. Unset: the known model's share of `input`, else all of it.",
+    )
+    cache_write_5m: Usd | None = Field(None, description="Input cached for five minutes. Unset: likewise.")
+    cache_write_1h: Usd | None = Field(None, description="Input cached for an hour. Unset: likewise.")
+
+
+class TierConfig(Contract):
+    """One rung of the ladder of models."""
+
+    name: Name = Field(description="What pins, minimums and reports call this tier.")
+    provider: Literal["anthropic", "bedrock", "openai", "local"] = Field(
+        description="`openai` is any OpenAI-compatible server; `local` is a model of the local stack."
+    )
+    model: str = Field(min_length=1, description="The provider's id for the model, whole.")
+    base_url: str | None = Field(
+        None, pattern=r"^https?://[^/@\s]+(/\S*)?$", description="The server. Required for `openai`."
+    )
+    api_key_env: str | None = Field(
+        None,
+        pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,63}$",
+        description="The variable that holds the key. Unset: `ANTHROPIC_API_KEY` for `anthropic`, "
+        "the AWS credential chain for `bedrock`, no key for `openai`.",
+    )
+    region: str | None = Field(None, description="The AWS region for `bedrock`. Unset: `AWS_REGION`.")
+    price: Price | None = Field(
+        None, description="Overrides genai-prices. Required for a hosted model it lacks."
+    )
+    local: bool = Field(False, description="The model runs on your machines: it may see `local_only` work.")
+    context_tokens: int | None = Field(
+        None, ge=256, description="The context window. Unset: the known model's, or what the server reports."
+    )
+    max_output_tokens: int | None = Field(
+        None,
+        ge=1,
+        description="The longest reply. Unset: 16,000 for Claude, else 4,096 or a quarter of the window.",
+    )
+    effort: Literal["low", "medium", "high", "max"] | None = Field(
+        None, description="How much the model thinks. Unset: the provider's default."
+    )
+    constrained: bool = Field(
+        False,
+        description="For small models on `openai`: choose tools through a JSON schema, one call a turn.",
+    )
+
+    @model_validator(mode="after")
+    def _fits_its_provider(self) -> Self:
+        if self.provider == "openai" and self.base_url is None:
+            raise ValueError('an "openai" tier needs a base_url, such as "http://127.0.0.1:8000/v1"')
+        if self.constrained and self.provider in ("anthropic", "bedrock"):
+            raise ValueError('only an "openai" tier can be constrained')
+        return self
+
+
+class AgentConfig(Contract):
+    """A prompt with tools. A section for a built-in agent changes only the settings it names."""
+
+    description: str | None = Field(None, description="What the supervisor is told this agent is for.")
+    prompt: str | None = Field(None, description="The system prompt. Required for an agent of your own.")
+    tools: list[str] | None = Field(None, description="Tool names; `*` stands for all tools of your modules.")
+    min_tier: str | None = Field(None, description="The lowest tier that may act as this agent.")
+
+
+class TeamConfig(Contract):
+    """The agents that work on a run."""
+
+    agents: list[Name] = Field(min_length=1, description="Its specialists. A team of one has no supervisor.")
+    fixed_order: bool = Field(
+        False, description="Run the agents once each, as listed, without a supervisor. The last one answers."
+    )
+
+
+class Caps(Contract):
+    """Limits on one run, with all of its specialists."""
+
+    model_calls: int = Field(500, ge=1, description="Answered model calls, the closing one included.")
+    tool_calls: int = Field(1000, ge=0, description="Tool calls and delegations.")
+    working_seconds: float = Field(
+        86_400,
+        gt=0,
+        description="Time in model and tool calls, summed. Queueing and waiting are not counted.",
+    )
+    budget_usd: Usd = Field(Decimal(10), description="The run waits rather than risk spending more.")
+
+
+class TenantConfig(Contract):
+    """Rules for all of one tenant's runs."""
+
+    local_only: bool = Field(False, description="Use only tiers marked `local`.")
+
+
+class WorkerConfig(Contract):
+    """How much is done at once, and how soon a fault is noticed."""
+
+    max_active_runs: int = Field(
+        256, ge=1, description="Runs admitted to the broker at once; 2 by default with a `local` provider."
+    )
+    threads: int = Field(512, ge=1, description="Steps that one worker holds at once.")
+    tool_processes: int = Field(16, ge=1, description="Tool calls that one worker runs at once.")
+    lease_seconds: float = Field(15, ge=0.5, description="How long a silent worker keeps a step.")
+    sweep_seconds: float = Field(2, ge=0.05, description="How often lost and due steps are queued again.")
+    max_attempts: int = Field(20, ge=1, description="Tries at one step before its run fails.")
+    model_timeout_seconds: float = Field(1200, gt=0, description="The longest that one model call may take.")
+
+
+class Config(Contract):
+    """Everything that can be set."""
+
+    database_url: str | None = Field(
+        None, repr=False, description="Uptier's Postgres. Unset, with `broker_url`: the local stack."
+    )
+    broker_url: str | None = Field(None, repr=False, description="Celery's Redis.")
+    tenant: str = Field("default", min_length=1, max_length=200, description="Whose runs the client sees.")
+    tools: list[str] = Field(
+        [], description="Modules with `@tool` functions, found beside the config file too."
+    )
+    lock_scope: Literal["agent", "session"] = Field(
+        "agent", description="Whether each agent has its own lock, or the team shares one."
+    )
+    databases: dict[Name, str] = Field(
+        {}, repr=False, description="Names and URLs (SQLite, Postgres) of databases that agents may read."
+    )
+    tiers: list[TierConfig] = []
+    agents: dict[Name, AgentConfig] = {}
+    teams: dict[Name, TeamConfig] = {}
+    tenants: dict[str, TenantConfig] = {}
+    caps: Caps = Field(default_factory=Caps)
+    workers: WorkerConfig = Field(default_factory=WorkerConfig)
+
+    path: Path | None = None
+    """The file that these settings came from. The loader sets it."""
+
+    @property
+    def folder(self) -> Path:
+        """Where tool modules and relative SQLite paths are found."""
+        return self.path.parent if self.path else Path.cwd()
+
+    @property
+    def uses_local_stack(self) -> bool:
+        return self.database_url is None
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if (self.database_url is None) != (self.broker_url is None):
+            raise ValueError("set both database_url and broker_url, or neither to use the local stack")
+        names = [tier.name.casefold() for tier in self.tiers]
+        if len(set(names)) < len(names):
+            raise ValueError("two tiers have the same name")
+        return self
+
+
+class Addresses(Contract):
+    """Where the servers listen."""
+
+    database_url: str = Field(repr=False)
+    broker_url: str = Field(repr=False)

@@ -1,0 +1,107 @@
+"""A session's frozen ladder, team and tool schemas. It holds no secrets."""
+
+from decimal import Decimal
+from typing import Any, Literal
+
+from pydantic import Field
+
+from uptier_schemas.base import Contract
+from uptier_schemas.messages import Usage
+
+DELEGATE = "delegate"
+_PER_MILLION = Decimal("0.000001")
+
+
+class Rates(Contract):
+    """USD per million tokens, for the whole of a request whose prompt is above `above_tokens`."""
+
+    above_tokens: int = 0
+    input: Decimal
+    cache_read: Decimal
+    cache_write_5m: Decimal
+    cache_write_1h: Decimal
+    output: Decimal
+
+
+class Tier(Contract):
+    name: str
+    provider: Literal["anthropic", "bedrock", "openai", "local"]
+    model: str
+    base_url: str | None
+    api_key_env: str | None
+    region: str | None
+    rates: tuple[Rates, ...]
+    """In rising order of `above_tokens`."""
+    local: bool
+    context_tokens: int | None
+    max_output_tokens: int
+    effort: str | None
+    constrained: bool
+
+    def cost_usd(self, usage: Usage) -> Decimal:
+        rates = self._rates_for(usage.prompt_tokens)
+        return _PER_MILLION * (
+            usage.input_tokens * rates.input
+            + usage.cache_read_tokens * rates.cache_read
+            + usage.cache_write_5m_tokens * rates.cache_write_5m
+            + usage.cache_write_1h_tokens * rates.cache_write_1h
+            + usage.output_tokens * rates.output
+        )
+
+    def greatest_cost_usd(self, prompt_tokens: int) -> Decimal:
+        """The cost if nothing is read from the cache and the reply is as long as it may be."""
+        rates = self._rates_for(prompt_tokens)
+        dearest = max(rates.input, rates.cache_write_5m)
+        return _PER_MILLION * (prompt_tokens * dearest + self.max_output_tokens * rates.output)
+
+    def holds(self, prompt_tokens: int) -> bool:
+        """Whether a prompt leaves room for the reply. An unknown window is left to the server to enforce."""
+        return self.context_tokens is None or prompt_tokens + self.max_output_tokens <= self.context_tokens
+
+    def _rates_for(self, prompt_tokens: int) -> Rates:
+        return next(
+            (each for each in reversed(self.rates) if prompt_tokens > each.above_tokens), self.rates[0]
+        )
+
+
+class ToolSpec(Contract):
+    name: str = Field(pattern=r"^[a-zA-Z0-9_-]{1,64}$")
+    description: str
+    parameters: dict[str, Any]
+    read_only: bool = False
+    repeatable: bool = False
+    """Read-only or idempotent: safe to run again when it is not known whether it ran."""
+    timeout_seconds: float = Field(600, gt=0, le=7 * 86_400)
+    min_tier: str | None = None
+    local_only: bool = False
+    after: str | None = None
+    """A constrained tier is offered this tool only once it has called that one."""
+
+
+class Agent(Contract):
+    name: str
+    prompt: str
+    tools: dict[str, ToolSpec]
+    min_tier: int = 0
+
+
+class Snapshot(Contract):
+    team: str
+    tiers: tuple[Tier, ...]
+    agents: dict[str, Agent]
+    lead: str
+    """The agent that the user talks to. Its thread lasts the whole session."""
+    order: tuple[str, ...] = ()
+    """For a team with a fixed order: the lead then delegates in that order, and calls no model."""
+    lock_scope: Literal["agent", "session"]
+    page_chars: int
+    """A longer result is stored whole, and the model reads it in pages of this size."""
+    project: str | None = None
+    """On the local stack, which serves many folders in turn: the config file behind this snapshot."""
+
+    def lock_name(self, agent: str) -> str:
+        return agent if self.lock_scope == "agent" else "*"
+
+    def rank(self, tier_name: str | None) -> int:
+        """A tier's place in the ladder; the lowest for None."""
+        return 0 if tier_name is None else [tier.name for tier in self.tiers].index(tier_name)

@@ -1,0 +1,1 @@
+"""Uptier: durable background agents."""

@@ -1,0 +1,91 @@
+"""Uptier's errors. The type says what happens next; the message names the cause and the fix."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from uptier_schemas.messages import Usage
+
+
+class UptierError(Exception):
+    code = "error"
+
+
+class ConfigError(UptierError):
+    """A setting is wrong. Nothing was started."""
+
+    code = "config"
+
+
+class RefusedError(UptierError):
+    """A request cannot be met as it stands. Nothing was changed."""
+
+    code = "refused"
+
+
+class NotFoundError(RefusedError):
+    code = "not_found"
+
+
+class UnreachableError(UptierError):
+    """Postgres, the broker or a part of the local stack does not answer."""
+
+    code = "unreachable"
+
+
+class ToolError(UptierError):
+    """A tool could not do what it was asked. The message goes back to the model."""
+
+    code = "tool_failed"
+
+
+class InvalidArgumentsError(ToolError):
+    """The model called a tool wrongly."""
+
+    code = "invalid_arguments"
+
+
+class LeaseLostError(UptierError):
+    """The step was cancelled or now belongs to another worker. This one drops it."""
+
+    code = "lease_lost"
+
+
+class ModelError(UptierError):
+    """A model call gave no reply. Unless a subclass says otherwise, the run fails."""
+
+    code = "model_refused"
+
+    def __init__(self, message: str, *, usage: Usage | None = None, maybe_billed: bool = False) -> None:
+        super().__init__(message)
+        self.usage = usage
+        """What the provider had reported by then."""
+        self.maybe_billed = maybe_billed
+        """The provider may have charged for more than it reported."""
+
+
+class RetryLaterError(ModelError):
+    """The provider is busy or the reply was cut off. The step waits in Postgres and runs again."""
+
+    code = "retry_later"
+    after_seconds: float | None = None
+
+
+class ModelUnreachableError(RetryLaterError):
+    code = "model_unreachable"
+
+
+class ContextOverflowError(ModelError):
+    """The thread does not fit the model. It moves to a larger one if there is any."""
+
+    code = "context_overflow"
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> str:
+    """Say that a name is not known, and suggest the one that was probably meant."""
+    names = sorted(known)
+    by_folded = {each.casefold(): each for each in names}
+    if close := get_close_matches(name.casefold(), by_folded, n=1):
+        return f"Unknown {kind} {name!r}. Did you mean {by_folded[close[0]]!r}?"
+    return f"Unknown {kind} {name!r}. " + (
+        f"Choose from: {', '.join(names)}." if names else "There are none."
+    )

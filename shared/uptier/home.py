@@ -1,0 +1,19 @@
+"""What the library and the local stack agree on: where the stack lives, and which models it serves."""
+
+import os
+from pathlib import Path
+
+LOCAL_MODELS = {
+    "smollm2-360m": "HuggingFaceTB/SmolLM2-360M-Instruct",
+    "smollm2-1.7b": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
+}
+LOCAL_CONTEXT_TOKENS = 8192
+
+
+def home() -> Path:
+    return Path(os.environ.get("UPTIER_HOME") or "~/.uptier").expanduser().resolve()
+
+
+def models_url_file() -> Path:
+    """Holds the address of the local models' server while it runs. Its port may change between starts."""
+    return home() / "models.url"

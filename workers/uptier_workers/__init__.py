@@ -1,0 +1,1 @@
+"""Uptier's processes: the Celery app, the command line and the local stack."""
