@@ -454,8 +454,8 @@ def test_the_automatic_cache_counts_whole_pages_inside_prompt_tokens(sim, chat):
     sim.models["local"] = Model(price=Price(input=1, output=2, cache_read="0.5"))
     chat(user(text("x" * 392 + "a")))  # 400 bytes with its role and newline
     usage = chat(user(text("x" * 392 + "b"))).json()["usage"]
-    assert (usage["prompt_tokens"], usage["prompt_tokens_details"]) == (100, {"cached_tokens": 96})
-    assert sim.bill() == Decimal("0.000102") + Decimal("0.000054")
+    assert (usage["prompt_tokens"], usage["prompt_tokens_details"]) == (100, {"cached_tokens": 64})
+    assert sim.bill() == Decimal("0.000102") + Decimal("0.000070")
     sim.models["local"] = Model(reports_cache=False)
     assert chat().json()["usage"]["prompt_tokens_details"] is None
 

@@ -1,4 +1,4 @@
-"""Rules for the tools, system prompt and messages of a Messages request.
+"""Rules for the prompt of a Messages request.
 
 One pass checks each block, describes it to the script and adds it to the prefix. A block is identified by its
 content alone: neither its cache marker nor the order of its own fields matters, but the key order of a schema
@@ -8,6 +8,7 @@ or of a tool input does, because the model reads those as text.
 import re
 
 from .anthropic_options import cache_settings
+from .anthropic_tools import read_tools
 from .cache import FIVE_MINUTES, ONE_HOUR, BlockPrompt
 from .encoding import count_tokens, dumps
 from .models import Model
@@ -16,9 +17,7 @@ from .script import Json, Request, Result
 from .signatures import Signer
 
 MAX_BREAKPOINTS = 4
-MAX_STRICT_TOOLS = 20
 
-_TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
 _TOOL_ID = re.compile(r"[a-zA-Z0-9_-]+")
 _TTL_SECONDS = {"5m": FIVE_MINUTES, "1h": ONE_HOUR}
 
@@ -29,11 +28,6 @@ def _shape(required: str, optional: str = "") -> tuple[set[str], set[str]]:
 
 _MESSAGE = _shape("role content")
 _MARKER = _shape("type", "ttl")
-_TOOL = _shape(
-    "name input_schema",
-    "type description strict cache_control "
-    "allowed_callers defer_loading eager_input_streaming input_examples",
-)
 _BLOCKS = {
     "text": _shape("type text", "cache_control citations"),
     "image": _shape("type source", "cache_control"),
@@ -75,28 +69,11 @@ class PromptReader:
         return prompt
 
     def _read_tools(self, tools: list[Json]) -> None:
-        names, strict_tools = self._request.tools, 0
-        for index, tool in enumerate(tools):
-            path = f"tools.{index}"
-            check_fields(tool, path, *_TOOL)
-            name, description, schema = tool["name"], tool.get("description", ""), tool["input_schema"]
-            if not _TOOL_NAME.fullmatch(name):
-                raise RejectedError(f"{path}.name: String should match pattern '^{_TOOL_NAME.pattern}$'")
-            if schema.get("type") != "object" or "oneOf" in schema or "anyOf" in schema or "allOf" in schema:
-                raise RejectedError(f"{path}.input_schema: the top level must be a plain object type")
-            if strict := tool.get("strict", False):
-                strict_tools += 1
-                if schema.get("additionalProperties") is not False:
-                    raise RejectedError(f"{path}.input_schema: strict tools need additionalProperties: false")
-            names.append(name)
-            content = (name + description).encode() + dumps(schema)
-            self._prompt.add("tool", count_tokens(content), content, strict)
-            if marker := tool.get("cache_control"):
-                self._mark(marker, path)
-        if len(set(names)) < len(names):
-            raise RejectedError("tools: tool names must be unique")
-        if strict_tools > MAX_STRICT_TOOLS:
-            raise RejectedError(f"tools: at most {MAX_STRICT_TOOLS} tools may be strict")
+        for name, tokens, digest, marker in read_tools(dumps(tools)):
+            self._request.tools.append(name)
+            self._prompt.add("tool", tokens, digest)
+            if marker:
+                self._mark(marker, f"tools.{len(self._request.tools) - 1}")
 
     def _read_system(self, system: str | list[Json]) -> None:
         blocks = _as_blocks(system)
@@ -239,7 +216,7 @@ def _check_block(block: Json, kinds: tuple[str, ...], path: str) -> str:
     kind = block["type"]
     if kind not in kinds:
         raise RejectedError(f"{path}: a block of type {kind!r} is not allowed here")
-    check_fields(block, f"{path}.{kind}", *_BLOCKS[kind])
+    check_fields(block, path, *_BLOCKS[kind])
     if kind == "text" and (not block["text"] or block["text"].isspace()):
         raise RejectedError(f"{path}: text content blocks must contain non-whitespace text")
     return kind

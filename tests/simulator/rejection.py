@@ -1,7 +1,5 @@
 """How a rule refuses a request."""
 
-from collections.abc import Set
-
 from .script import Fault, Json
 
 
@@ -14,10 +12,10 @@ class RejectedError(Exception):
         self.details = details
 
 
-def check_fields(value: Json, path: str, required: Set[str], allowed: Set[str]) -> None:
+def check_fields(value: Json, path: str, required: set[str], allowed: set[str]) -> None:
     if not isinstance(value, dict):
         raise RejectedError(f"{path}: Input should be an object")
-    if required <= value.keys() <= allowed:
+    if allowed.issuperset(value) and value.keys() >= required:
         return
     parent = f"{path}." if path else ""
     if missing := required - value.keys():
