@@ -68,7 +68,7 @@ def _evaluate(source: str) -> Number:
     import simpleeval
 
     evaluator = simpleeval.SimpleEval(operators=_OPERATORS, functions=_FUNCTIONS, names={})
-    handlers = {
+    handlers: dict[type[ast.AST], Callable[[ast.expr], Number]] = {
         **{kind: evaluator.nodes[kind] for kind in (ast.UnaryOp, ast.BinOp, ast.Call)},
         # Literals are read from the source: the parser has already rounded them to floats.
         ast.Constant: lambda node: _literal(source.encode()[node.col_offset : node.end_col_offset]),
