@@ -1,5 +1,6 @@
 """A private Postgres and Redis for one folder."""
 
+import re
 import signal
 from pathlib import Path
 from typing import Literal
@@ -63,8 +64,12 @@ class Servers:
         """Crash the server, and wait until it answers again."""
         crashed = identify(self.pid(name))
         crashed.send(signal.SIGKILL)
-        self._service(name).wait_until(lambda: self._service(name).pid() != crashed.pid, tries=6)
-        self._wait_for(name)
+        self._wait_for(name, after=crashed.pid)
+
+    def consumers(self) -> set[bytes]:
+        """Redis's ids for the connections that fetch from a queue. A worker has one once it is ready."""
+        clients = self._ask_redis("CLIENT LIST")
+        return set(re.findall(rb"^id=(\d+) .* cmd=b(?:rpop|zmpop) ", clients, re.MULTILINE))
 
     def _service(self, name: ServerName) -> Service:
         return Service(self.folder, name)
@@ -79,8 +84,12 @@ class Servers:
     def _answers(self, name: ServerName) -> bool:
         if name == "postgres":
             return postgres.answers(self._postgres_socket)
-        return sockets.ask(self.redis_socket, b"PING\r\n").startswith(b"+PONG")
+        return self._ask_redis("PING").startswith(b"+PONG")
 
-    def _wait_for(self, name: ServerName) -> None:
+    def _ask_redis(self, command: str) -> bytes:
+        return sockets.ask(self.redis_socket, f"{command}\r\nQUIT\r\n".encode())
+
+    def _wait_for(self, name: ServerName, after: int | None = None) -> None:
+        server = self._service(name)
         # After a crash, Postgres refuses to start until the last of its old backends has noticed.
-        self._service(name).wait_until(lambda: self._answers(name), tries=4)
+        service.wait_until(lambda: server.pid() != after and self._answers(name), server, tries=5)

@@ -69,20 +69,6 @@ class Service:
                 check=False,
             )
 
-    def wait_until(self, ready: Callable[[], bool], *, tries: int = 1) -> None:
-        """Return once it runs and is `ready`. If it fails `tries` more times first, end it and say why."""
-        deadline = time.monotonic() + _START_SECONDS
-        first = self.record()
-        allowed = tries + (first.failures if first and first.program.alive else 0)
-        while not (self.is_kept() and ready()):
-            record = self.record()
-            if not record or not record.keeper.alive or record.failures >= allowed:
-                self.retire()
-                raise self._failure("could not start")
-            if time.monotonic() > deadline:
-                raise self._failure(f"is not ready after {_START_SECONDS} s")
-            time.sleep(0.01)
-
     def retire(self) -> None:
         """Ask it to finish its work and end. This does not wait."""
         self._current.unlink(missing_ok=True)
@@ -105,6 +91,23 @@ class Service:
             f"The local stack's {self.name} process {what}. Fix the cause and run the command again. "
             f"{self.log_file} ends:\n{ending}"
         )
+
+
+def wait_until(ready: Callable[[], bool], *services: Service, tries: int = 1) -> None:
+    """Return once all run and are `ready`. If one fails `tries` more times first, end them and say why."""
+    deadline = time.monotonic() + _START_SECONDS
+    earlier = {each: record.failures for each in services if (record := each.record()) and each.is_kept()}
+    while not (all(each.is_kept() for each in services) and ready()):
+        for each in services:
+            record = each.record()
+            if not record or not record.keeper.alive or record.failures >= earlier.get(each, 0) + tries:
+                failure = each._failure("could not start")
+                for service in services:
+                    service.retire()
+                raise failure
+        if time.monotonic() > deadline:
+            raise services[0]._failure(f"is not ready after {_START_SECONDS} s")
+        time.sleep(0.02)
 
 
 def stop(*services: Service) -> None:

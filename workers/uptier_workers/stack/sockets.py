@@ -44,10 +44,10 @@ def unlink(folder: Path) -> None:
 
 
 def ask(path: Path, request: bytes) -> bytes:
-    """The start of the server's reply, or nothing if there is none."""
+    """All that the server says before it hangs up, or nothing if it cannot be reached."""
     with suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(2)
         connection.connect(str(path))
         connection.sendall(request)
-        return connection.recv(4096)
+        return b"".join(iter(lambda: connection.recv(65536), b""))
     return b""

@@ -1,0 +1,56 @@
+"""Tell whether running workers were started from the same settings, keys and code."""
+
+import hashlib
+import json
+import os
+import sys
+from collections.abc import Iterator
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+
+from uptier_schemas.config import Config
+
+_KEY_PREFIXES = {"anthropic": "ANTHROPIC_", "bedrock": "AWS_"}
+
+
+def fingerprint(config: Config) -> str:
+    """A hash, so that it can be stored although keys go into it."""
+    files = [file for module in config.tools for file in _files_of(module, config.folder)]
+    # `python` and `python3` of one environment are the same interpreter.
+    interpreter = [sys.prefix, os.path.realpath(sys.executable)]
+    parts = [
+        config.model_dump(mode="json"),
+        _keys(config),
+        [(str(file), file.stat().st_mtime_ns) for file in files],
+        interpreter,
+        version("uptier"),
+    ]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+def _keys(config: Config) -> list[tuple[str, str]]:
+    named = {tier.api_key_env for tier in config.tiers}
+    prefixes = tuple(_KEY_PREFIXES[tier.provider] for tier in config.tiers if tier.provider in _KEY_PREFIXES)
+    return sorted(
+        (name, value) for name, value in os.environ.items() if name in named or name.startswith(prefixes)
+    )
+
+
+def _files_of(module: str, folder: Path) -> list[Path]:
+    """The source of a module, or of all of a package. Nothing is imported."""
+    top, *rest = module.split(".")
+    for place in _places_of(top, folder):
+        path = place.joinpath(*rest)
+        candidates = [Path(f"{path}.py"), *sorted(path.rglob("*.py"))]
+        if files := [file for file in candidates if file.is_file()]:
+            return files
+    return []
+
+
+def _places_of(top: str, folder: Path) -> Iterator[Path]:
+    if top.isidentifier():
+        yield folder / top
+        if spec := find_spec(top):
+            yield from map(Path, spec.submodule_search_locations or [])
+            yield from [Path(spec.origin).with_suffix("")] if spec.origin else []

@@ -1,0 +1,94 @@
+"""Bring the whole stack up, report on it, and take it down."""
+
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+import uptier
+from uptier.errors import ConfigError
+from uptier.home import home
+from uptier_schemas.base import Contract
+from uptier_schemas.config import Addresses, Config
+from uptier_workers.stack import folders, models, service
+from uptier_workers.stack import workers as celery
+from uptier_workers.stack.servers import SERVERS, Servers
+from uptier_workers.stack.service import Service
+
+
+class ProcessStatus(Contract):
+    name: str
+    pid: int | None
+    running: bool
+
+
+class StackStatus(Contract):
+    home: Path
+    config: Path | None
+    """The config file that the workers were last started for."""
+    processes: list[ProcessStatus]
+
+
+def ensure(config: Config, *, workers: bool) -> Addresses:
+    """Start whatever is not running, and return once it is ready. It outlives the calling process."""
+    if not config.uses_local_stack:
+        raise ConfigError(
+            "database_url and broker_url are set, so there is no local stack. Unset them, or run "
+            "`uptier worker` and `uptier beat` against those servers."
+        )
+    servers = Servers(home())
+    addresses = servers.start()
+    _migrate(addresses.database_url)
+    local = {tier.model for tier in config.tiers if tier.provider == "local"}
+    if workers and not (celery.are_serving(config) and (not local or models.are_served(local))):
+        with _turn():
+            servers.start()  # The turn before this one may have been `down`'s.
+            celery.refuse_if_busy_with_another(config, addresses.database_url)
+            if local:
+                models.serve(local)
+            celery.serve(config, servers)
+    return addresses
+
+
+def down() -> None:
+    """Stop every process of this home. Unfinished runs go on at the next start."""
+    if (home() / "run").exists():
+        with _turn():
+            service.stop(*celery.services())
+            models.stop()
+            Servers(home()).stop()
+
+
+def status() -> StackStatus:
+    processes = []
+    for name in (*SERVERS, models.MODELS, *celery.WORKERS):
+        each = Service(home(), name)
+        if name != models.MODELS or each.record():
+            pid = each.pid()
+            processes.append(ProcessStatus(name=name, pid=pid, running=pid is not None))
+        processes += [
+            ProcessStatus(name=f"{name} (draining)", pid=pid, running=True) for pid in each.draining()
+        ]
+    served = celery.last_served()
+    return StackStatus(home=home(), config=served.path if served else None, processes=processes)
+
+
+def addresses() -> Addresses | None:
+    """Where the servers listen, if Postgres runs."""
+    return Servers(home()).addresses if Service(home(), "postgres").pid() else None
+
+
+def _turn() -> AbstractContextManager[None]:
+    """Apart from the servers' lock, so that a model's download holds up no command that only reads."""
+    return folders.locked(home() / "run" / "workers.lock")
+
+
+def _migrate(database_url: str) -> None:
+    """Once for each start of Postgres and each set of migrations: even the driver is slow to import."""
+    record = Service(home(), "postgres").record()
+    versions = Path(uptier.__file__).parent.glob("store/migrations/versions/*.py")
+    done = repr([record and record.keeper, sorted(file.name for file in versions)])
+    receipt = home() / "run" / "migrated"
+    if not receipt.exists() or receipt.read_text() != done:
+        from uptier.store.migrations import migrate
+
+        migrate(database_url)
+        receipt.write_text(done)

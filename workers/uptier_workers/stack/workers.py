@@ -1,0 +1,101 @@
+"""Run the Celery processes for one config at a time."""
+
+import os
+import sys
+from pathlib import Path
+
+from uptier.errors import RefusedError
+from uptier.home import home
+from uptier_schemas.base import Contract
+from uptier_schemas.config import Addresses, Config
+from uptier_workers.stack import service
+from uptier_workers.stack.fingerprint import fingerprint
+from uptier_workers.stack.keeper import Launch, write_atomically
+from uptier_workers.stack.servers import Servers
+from uptier_workers.stack.service import Service
+
+WORKERS = {
+    "worker": ["worker", "--queues", "route,decide,sweep"],
+    "tools": ["worker", "--queues", "execute"],
+    "beat": ["beat"],
+}
+
+
+class Served(Contract):
+    """The config that the workers were last started for."""
+
+    path: Path | None
+    fingerprint: str
+    ready: bool
+
+
+def last_served() -> Served | None:
+    try:
+        return Served.model_validate_json(_served_file().read_bytes())
+    except (OSError, ValueError):
+        return None
+
+
+def are_serving(config: Config) -> bool:
+    return last_served() == _served(config) and all(each.is_kept() for each in services())
+
+
+def services() -> list[Service]:
+    return [Service(home(), name) for name in WORKERS]
+
+
+def refuse_if_busy_with_another(config: Config, database_url: str) -> None:
+    """Workers with other tools and tiers would fail the unfinished runs, or send them to other models."""
+    last = last_served()
+    if last is None or last.path == config.path or (last.path and not last.path.exists()):
+        return
+    from uptier.store.runs import count_unfinished
+
+    if unfinished := count_unfinished(database_url):
+        raise RefusedError(
+            f"The local stack in {home()} serves {last.path or 'the default settings (no config file)'} "
+            f"and has {unfinished} unfinished {'run' if unfinished == 1 else 'runs'}. Wait with that config "
+            "(`uptier wait RUN`), cancel (`uptier cancel RUN`), or set UPTIER_HOME to another folder."
+        )
+
+
+def serve(config: Config, servers: Servers) -> None:
+    """Start the workers that are missing or outdated. Outdated ones finish the steps that they hold."""
+    wanted = _served(config)
+    outdated = last_served() != wanted
+    starting = [each for each in services() if outdated or not each.is_kept()]
+    if not starting:
+        return
+    write_atomically(_served_file(), wanted.model_copy(update={"ready": False}).model_dump_json())
+    # Without a config file, a folder in which no uptier.toml will ever turn up.
+    cwd = config.folder if config.path else _served_file().parent
+    environment = _environment(config, servers.addresses)
+    earlier = servers.consumers()
+    for each in starting:
+        each.retire()
+        command = [sys.executable, "-P", "-m", "uptier_workers", *WORKERS[each.name]]
+        each.start(Launch(command, str(cwd)), environment)
+    consumers = sum(WORKERS[each.name][0] == "worker" for each in starting)
+    service.wait_until(lambda: len(servers.consumers() - earlier) >= consumers, *starting)
+    write_atomically(_served_file(), wanted.model_dump_json())
+
+
+def _served(config: Config) -> Served:
+    return Served(path=config.path, fingerprint=fingerprint(config), ready=True)
+
+
+def _served_file() -> Path:
+    return home() / "run" / "served.json"
+
+
+def _environment(config: Config, addresses: Addresses) -> dict[str, str]:
+    environment = os.environ | {
+        "UPTIER_CONFIG": str(config.path or ""),
+        "UPTIER_DATABASE_URL": addresses.database_url,
+        "UPTIER_BROKER_URL": addresses.broker_url,
+        "UPTIER_HOME": str(home()),
+    }
+    if config.tools and not config.path:
+        search = [str(config.folder), environment.get("PYTHONPATH")]
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, search))
+    return environment
