@@ -17,8 +17,11 @@ Usd = Annotated[Decimal, Field(ge=0)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")]
 
 
+def well_formed(text: str) -> str:
+    """Replace lone surrogates, which UTF-8 cannot hold."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 def storable(text: str) -> str:
-    """Replace what Postgres and UTF-8 cannot hold: NUL characters and lone surrogates."""
-    if not text.isascii():
-        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return text.replace("\0", "\ufffd")
+    """Also replace NUL characters, which Postgres cannot hold."""
+    return well_formed(text).replace("\0", "\ufffd")

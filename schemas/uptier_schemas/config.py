@@ -54,7 +54,7 @@ class TierConfig(Contract):
         ge=1,
         description="The longest reply. Unset: 16,000 for Claude, else 4,096 or a quarter of the window.",
     )
-    effort: Literal["low", "medium", "high", "max"] | None = Field(
+    effort: Literal["low", "medium", "high", "xhigh", "max"] | None = Field(
         None, description="How much the model thinks. Unset: the provider's default."
     )
     constrained: bool = Field(
@@ -122,6 +122,13 @@ class WorkerConfig(Contract):
     model_timeout_seconds: float = Field(1200, gt=0, description="The longest that one model call may take.")
 
 
+class Addresses(Contract):
+    """Where the servers listen."""
+
+    database_url: str = Field(repr=False)
+    broker_url: str = Field(repr=False)
+
+
 class Config(Contract):
     """Everything that can be set."""
 
@@ -155,6 +162,13 @@ class Config(Contract):
         return self.path.parent if self.path else Path.cwd()
 
     @property
+    def addresses(self) -> Addresses | None:
+        """The configured servers; None for the local stack."""
+        if self.database_url is None or self.broker_url is None:
+            return None
+        return Addresses(database_url=self.database_url, broker_url=self.broker_url)
+
+    @property
     def uses_local_stack(self) -> bool:
         return self.database_url is None
 
@@ -166,10 +180,3 @@ class Config(Contract):
         if len(set(names)) < len(names):
             raise ValueError("two tiers have the same name")
         return self
-
-
-class Addresses(Contract):
-    """Where the servers listen."""
-
-    database_url: str = Field(repr=False)
-    broker_url: str = Field(repr=False)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field, TypeAdapter
 
 from uptier_schemas.base import Contract
 
@@ -35,6 +35,8 @@ Part = Annotated[Text | Reasoning | ToolCall, Field(discriminator="kind")]
 class UserMessage(Contract):
     role: Literal["user"] = "user"
     text: str
+    note: bool = False
+    """Uptier wrote it, within a turn. Any other user message starts a turn."""
 
 
 class AssistantMessage(Contract):
@@ -62,6 +64,7 @@ class ToolResult(Contract):
 
 
 Message = Annotated[UserMessage | AssistantMessage | ToolResult, Field(discriminator="role")]
+parse_message = TypeAdapter[Message](Message, config=ConfigDict(defer_build=True)).validate_json
 
 
 class Usage(Contract):

@@ -4,6 +4,7 @@ from decimal import Decimal
 from typing import Any, Literal
 
 from pydantic import Field
+from pydantic_core import to_json
 
 from uptier_schemas.base import Contract
 from uptier_schemas.messages import Usage
@@ -83,6 +84,12 @@ class Agent(Contract):
     prompt: str
     tools: dict[str, ToolSpec]
     min_tier: int = 0
+
+    @property
+    def prefix_bytes(self) -> int:
+        """The size of what comes before the messages in each of its calls."""
+        tools = [(tool.name, tool.description, tool.parameters) for tool in self.tools.values()]
+        return len(to_json([self.prompt, tools]))
 
 
 class Snapshot(Contract):

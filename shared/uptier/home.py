@@ -2,12 +2,16 @@
 
 import os
 from pathlib import Path
+from typing import Literal
 
 LOCAL_MODELS = {
     "smollm2-360m": "HuggingFaceTB/SmolLM2-360M-Instruct",
     "smollm2-1.7b": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
 }
 LOCAL_CONTEXT_TOKENS = 8192
+
+Need = Literal["servers", "any-workers", "own-workers"]
+"""To read, the servers; to wait for a run, whichever workers are up; to submit, workers with this config."""
 
 
 def home() -> Path:

@@ -18,15 +18,23 @@ R = TypeVar("R")
 DEFAULT_TIMEOUT_SECONDS = 600
 
 
+class Context:
+    """A parameter of such a type is filled in by Uptier. The model never sees it."""
+
+
 @dataclass(frozen=True)
-class ToolContext:
-    """Given to a tool that has a parameter of this type. The model never sees that parameter."""
+class ToolContext(Context):
+    """Given to a tool that has a parameter of this type."""
 
     idempotency_key: str
     """The same for every attempt at one call, and for no other call."""
     run_id: str
     tenant: str
     user: str | None
+
+
+def _is_context(hint: object) -> bool:
+    return isinstance(hint, type) and Context in hint.__mro__
 
 
 class _WithoutTitles(GenerateJsonSchema):
@@ -61,7 +69,7 @@ class Tool(Generic[P, R]):
             cause = str(error).partition("\n")[0]
             raise ConfigError(f"Tool {self.name!r} has a parameter that JSON cannot carry: {cause}") from None
 
-    def bind(self, arguments: bytes, context: ToolContext) -> dict[str, Any]:
+    def bind(self, arguments: bytes, context: Context) -> dict[str, Any]:
         """The function's keyword arguments, checked and converted from a model's JSON."""
         try:
             values = self._arguments.model_validate_json(arguments)
@@ -71,7 +79,7 @@ class Tool(Generic[P, R]):
                 f"Invalid arguments for {self.name}. {'; '.join(problems)}."
             ) from None
         return {
-            name: context if hint is ToolContext else getattr(values, f"p_{name}")
+            name: context if _is_context(hint) else getattr(values, f"p_{name}")
             for name, hint in self._hints.items()
         }
 
@@ -97,7 +105,7 @@ class Tool(Generic[P, R]):
                 ... if (default := parameters[name].default) is inspect.Parameter.empty else default,
             )
             for name, hint in self._hints.items()
-            if hint is not ToolContext
+            if not _is_context(hint)
         }
         config = ConfigDict(extra="forbid", alias_generator=lambda field: field.removeprefix("p_"))
         return create_model(self.name, __config__=config, **fields)

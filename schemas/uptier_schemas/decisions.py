@@ -1,0 +1,214 @@
+"""What a step knows when it starts, and the outcomes that it can decide on."""
+
+import secrets
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Literal, NamedTuple
+
+from uptier_schemas.base import Contract
+from uptier_schemas.messages import AssistantMessage, Reply, ToolCall, ToolResult, Usage, UserMessage
+
+StepKind = Literal["route", "decide", "execute"]
+WaitReason = Literal["budget", "outcome_unknown"]
+Cap = Literal["model_calls", "tool_calls", "working_seconds", "output_tokens"]
+
+
+def new_id(prefix: str) -> str:
+    return f"{prefix}_{secrets.token_hex(8)}"
+
+
+class StepId(NamedTuple):
+    """A step is named after the place in a thread that it is to fill, so no place gets two follow-ups."""
+
+    run_id: str
+    thread_id: str
+    seq: int
+    hop: int
+    """Counts the steps that have worked on this place: a route, a decide, a route for its draft, ..."""
+
+    def __str__(self) -> str:
+        return f"{self.thread_id}.{self.seq}.{self.hop}"
+
+
+class Ready(NamedTuple):
+    """A committed step that the broker should hear of."""
+
+    kind: StepKind
+    step: StepId
+
+
+class StepInput(Contract):
+    """What one step leaves for the next."""
+
+    call: ToolCall | None = None
+    """execute: what to run."""
+    verdict: ToolResult | None = None
+    """execute: a person's answer in place of a result that was lost."""
+    draft: Reply | None = None
+    """route: a reply that is not in the thread yet."""
+    overflow: str | None = None
+    """route: how the provider said that the thread does not fit."""
+    tier: int = 0
+    """route: the tier that wrote the draft or overflowed. decide: the route's choice."""
+    reason: str | None = None
+    """decide: why that tier."""
+    rejected: AssistantMessage | None = None
+    """decide: the draft that this call replaces. The step keeps it on record."""
+    answer_only: bool = False
+    """decide: offer no tools."""
+    cap: Cap | None = None
+    """decide: this is the closing call of a run that has reached this cap."""
+
+
+class Affinity(NamedTuple):
+    """The model whose prompt cache a thread has warmed."""
+
+    tier: int
+    model: str
+    tokens: int
+    messages: int
+    """How many of the thread's messages those tokens cover."""
+
+
+class Parent(NamedTuple):
+    """The place where a specialist's answer belongs."""
+
+    thread_id: str
+    seq: int
+    call_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """A leased step, with the recorded state of its thread, run and session."""
+
+    id: StepId
+    kind: StepKind
+    lease: int
+    attempt: int
+    input: StepInput
+    started: bool
+    """An earlier attempt began a tool that has side effects."""
+    ordinal: int | None
+    """execute: which of the run's tool calls this is."""
+
+    agent: str
+    parent: Parent | None
+    affinity: Affinity | None
+
+    tenant: str
+    user: str | None
+    pin: int | None
+    model_calls: int
+    tool_calls: int
+    working_seconds: float
+    cost_usd: Decimal
+    max_model_calls: int
+    max_tool_calls: int
+    max_working_seconds: float
+    budget_usd: Decimal
+
+    session_id: str
+    snapshot_id: str
+    local_only: bool
+    locks: dict[str, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Settlement:
+    """What an attempt at a model call came to."""
+
+    call_id: str
+    usage: Usage
+    cost_usd: Decimal
+    estimated: bool = False
+    error: str | None = None
+    affinity: Affinity | None = None
+    cached_seconds: float = 0
+    """How much longer the provider will keep this prompt."""
+
+
+@dataclass(frozen=True, slots=True)
+class Continue:
+    """Another step on the same thread."""
+
+    kind: StepKind
+    input: StepInput
+    note: UserMessage | None = None
+    wanted_higher: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Delegation:
+    call_id: str
+    agent: str
+    brief: UserMessage
+    first: StepKind
+
+
+@dataclass(frozen=True, slots=True)
+class FanOut:
+    """A reply enters the thread. Each of its calls is run, delegated, or answered at once with an error."""
+
+    message: AssistantMessage
+    work: tuple[ToolCall | Delegation | ToolResult, ...]
+    then: StepKind
+    wanted_higher: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Deliver:
+    """A tool's result enters the thread. The last one in queues the step `then`."""
+
+    result: ToolResult
+    then: StepKind
+    stored: tuple[str, str] | None = None
+    """The name and whole text of a result that the model sees only the start of."""
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """A specialist ends, and its answer is its delegation's result."""
+
+    message: AssistantMessage
+    delivery: Deliver
+    wanted_higher: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Finish:
+    """The lead answers, and the run succeeds."""
+
+    message: AssistantMessage
+    cut_short: Cap | None = None
+    wanted_higher: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Retry:
+    """The same step again, later. Meanwhile it is a row and holds no worker."""
+
+    after_seconds: float
+    note: str
+    counts: bool = True
+    """Whether this used up one of the step's attempts."""
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """The step needs a person."""
+
+    reason: WaitReason
+    note: str
+
+
+@dataclass(frozen=True, slots=True)
+class Fail:
+    """The run stops here. Retrying it goes on from this step."""
+
+    code: str
+    note: str
+    wanted_higher: bool = False
+
+
+Outcome = Continue | FanOut | Deliver | Report | Finish | Retry | Wait | Fail

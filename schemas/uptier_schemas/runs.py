@@ -1,0 +1,155 @@
+"""What users submit, and what they are told about it."""
+
+from datetime import datetime
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field, PlainSerializer, field_validator
+
+from uptier_schemas.base import Contract, Usd, storable
+from uptier_schemas.decisions import Cap, WaitReason
+from uptier_schemas.messages import AssistantMessage, Problem, Usage
+
+MAX_TASK_CHARS = 1_000_000
+MAX_FILES = 100
+
+Status = Literal["queued", "running", "waiting", "succeeded", "failed", "cancelled"]
+Money = Annotated[Decimal, PlainSerializer(float, when_used="json")]
+Label = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00]*$")]
+
+
+class Job(Contract):
+    """A task to submit: the arguments of `Client.submit`, or one line of a jobs file."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    task: Annotated[str, BeforeValidator(lambda value: storable(value) if isinstance(value, str) else value)]
+    files: list[Path] = Field([], max_length=MAX_FILES)
+    session: Label | None = None
+    user: Label | None = None
+    team: Label | None = None
+    key: Label | None = None
+    tier: Label | None = None
+    local_only: bool = False
+    priority: int = Field(0, ge=-1000, le=1000)
+    budget_usd: Usd | None = None
+
+    @field_validator("task")
+    @classmethod
+    def _has_a_sensible_length(cls, task: str) -> str:
+        if not task.strip():
+            raise ValueError("it is empty")
+        if len(task) > MAX_TASK_CHARS:
+            raise ValueError(
+                f"it has {len(task):,} characters, and the limit is {MAX_TASK_CHARS:,}. Attach long text as a file"
+            )
+        return task
+
+
+class ModelCall(Usage):
+    """One line of the ledger."""
+
+    id: str
+    thread: str
+    agent: str
+    tier: str
+    model: str
+    reason: str
+    cost_usd: Money
+    estimated: bool
+    """The provider has not said what it cost, so it counts at the most that it can have."""
+    error: str | None
+    started_at: datetime
+    settled_at: datetime | None
+    seq: int
+    """The place in the thread that the reply was for."""
+
+
+class ToolUse(Contract):
+    seq: int
+    tool: str
+    arguments: dict[str, Any]
+    result: str | None
+    """The start of the result; None until there is one."""
+    problem: Problem | None
+    thread: str | None
+    """For a delegation, the specialist's thread."""
+
+
+class Thread(Contract):
+    id: str
+    agent: str
+    tool_calls: list[ToolUse]
+    rejected_drafts: list[AssistantMessage]
+    retrying: str | None
+    """Why a step of this thread is waiting for another attempt."""
+
+
+class Question(Contract):
+    """Something that a waiting run needs from a person."""
+
+    id: str
+    reason: WaitReason
+    message: str
+    tool: str | None
+    arguments: dict[str, Any] | None
+
+
+class Failure(Contract):
+    code: str
+    message: str
+
+
+class RunSummary(Contract):
+    id: str
+    status: Status
+    task: str
+    answer: str | None
+    cost_usd: Money
+    budget_usd: Money
+    cut_short: Cap | None
+    error: Failure | None
+    session: str
+    user: str | None
+    key: str | None
+    priority: int
+    local_only: bool
+    wanted_higher: bool
+    """A higher tier was called for, and `local_only` barred it."""
+    created_at: datetime
+    finished_at: datetime | None
+
+
+class RunReport(RunSummary):
+    calls: list[ModelCall]
+    threads: list[Thread]
+    """The lead's comes first."""
+    waiting_for: list[Question]
+
+
+class CostLine(Usage):
+    tier: str
+    model: str
+    calls: int
+    cost_usd: Money
+    estimated_usd: Money
+    """The part of `cost_usd` that is an upper bound."""
+
+
+class Costs(Contract):
+    cost_usd: Money
+    by_model: list[CostLine]
+
+
+class QueueHealth(Contract):
+    name: str
+    queued: int
+    running: int
+    consuming: bool
+
+
+class Health(Contract):
+    runs: dict[Status, int]
+    """Unfinished runs, by status."""
+    queues: list[QueueHealth]

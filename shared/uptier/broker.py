@@ -1,0 +1,84 @@
+"""Tell Celery's workers of committed steps. Messages carry ids, and losing one loses nothing."""
+
+import logging
+import secrets
+from collections.abc import Iterable
+from typing import Any
+
+import kombu
+import orjson
+
+from uptier.errors import ConfigError, UnreachableError
+from uptier.pool import Pool
+from uptier_schemas.decisions import Ready
+
+QUEUES = ("route", "decide", "execute", "sweep")
+TRANSPORT_OPTIONS = {
+    "ack_emulation": False,  # the sweeper owns redelivery
+    "priority_steps": [0],  # and admission owns priorities
+    "socket_timeout": 10,  # without it, publishing to a dead server can block for ever
+    "socket_connect_timeout": 5,
+    "max_retries": 0,
+}
+_PRODUCERS = 4
+
+log = logging.getLogger("uptier")
+
+
+def qualified(name: str) -> str:
+    """A task's or queue's name on a broker that other programs may use too."""
+    return f"uptier.{name}"
+
+
+class _Producer:
+    def __init__(self, url: str) -> None:
+        self.connection = kombu.Connection(url, transport_options=TRANSPORT_OPTIONS)
+        self.close = self.connection.release
+        self._producer = kombu.Producer(self.connection.default_channel)
+
+    def send(self, task: str, queue: str, arguments: Iterable[Any]) -> None:
+        """Celery's message protocol 2, which costs half of what `apply_async` does to say the same."""
+        self._producer.publish(
+            orjson.dumps([list(arguments), {}, None]),
+            routing_key=qualified(queue),
+            headers={"task": qualified(task), "id": secrets.token_hex(16)},
+            content_type="application/json",
+            content_encoding="utf-8",
+        )
+
+
+class Broker:
+    def __init__(self, url: str) -> None:
+        if "://" not in url:
+            raise ConfigError("broker_url must look like redis://host:6379/0.")
+        self._producers = Pool(lambda: _Producer(url), _PRODUCERS, broken_by=(Exception,))
+
+    def check(self) -> None:
+        try:
+            with self._producers.borrow() as producer:
+                producer.connection.default_channel.queue_declare(qualified("sweep"))
+        except Exception as error:  # each transport has errors of its own
+            cause = str(error).rstrip(".")
+            raise UnreachableError(
+                f"Cannot reach the broker ({cause}). Check broker_url, and that it is up."
+            ) from None
+
+    def announce(self, steps: list[Ready]) -> None:
+        if steps:
+            self._send((kind, kind, step) for kind, step in steps)
+
+    def probe(self, queue: str, sent_before: str) -> None:
+        self._send([("probe", queue, (queue, sent_before))])
+
+    def close(self) -> None:
+        self._producers.close()
+
+    def _send(self, messages: Iterable[tuple[str, str, Iterable[Any]]]) -> None:
+        try:
+            with self._producers.borrow() as producer:
+                for message in messages:
+                    producer.send(*message)
+        except Exception as error:
+            log.warning(
+                "The broker is unreachable (%s). The sweeper will send what it missed.", type(error).__name__
+            )

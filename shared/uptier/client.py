@@ -1,0 +1,186 @@
+"""The Python client. The command line is built on it."""
+
+import sys
+import time
+import warnings
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from decimal import Decimal
+from itertools import islice
+from pathlib import Path
+from typing import Any, Self
+
+from uptier.config import load_config
+from uptier.errors import RefusedError
+from uptier.intake import MAX_JOBS, Intake, parse_job
+from uptier.link import Link, StartStack, start_stack_in_subprocess
+from uptier.store import controls, reports, sweeps
+from uptier.tools.definition import Tool
+from uptier.tools.registry import refuse_inside_tool_import
+from uptier_schemas.base import storable
+from uptier_schemas.decisions import new_id
+from uptier_schemas.messages import Problem
+from uptier_schemas.runs import Costs, Health, Job, RunReport, RunSummary, Status
+
+Amount = Decimal | int | float | str
+
+
+class Client:
+    """Submits runs and reports on them, for one tenant. Threads may share it."""
+
+    def __init__(
+        self,
+        config: str | Path | None = None,
+        *,
+        tenant: str | None = None,
+        start_stack: StartStack = start_stack_in_subprocess,
+    ) -> None:
+        self.config = load_config(config)
+        self.tenant = storable(tenant or self.config.tenant)
+        self._link = Link(self.config, start_stack)
+        self._intake = Intake(self.config, self.tenant)
+
+    def submit(
+        self,
+        task: str,
+        *,
+        files: Iterable[str | Path] = (),
+        session: str | None = None,
+        user: str | None = None,
+        team: str | None = None,
+        key: str | None = None,
+        tier: str | None = None,
+        local_only: bool = False,
+        priority: int = 0,
+        budget_usd: Amount | None = None,
+    ) -> "Run":
+        """Store a task and return at once. Submitting the same `key` again returns the same run."""
+        who = {"session": session, "user": user, "team": team, "key": key}
+        how = {"tier": tier, "local_only": local_only, "priority": priority, "budget_usd": budget_usd}
+        paths = [files] if isinstance(files, str | Path) else list(files)
+        return self.submit_many([parse_job({"task": task, "files": paths, **who, **how})])[0]
+
+    def submit_many(self, jobs: Iterable[Job | Mapping[str, Any]]) -> list["Run"]:
+        """Store all of these jobs, or none of them if one is refused."""
+        refuse_inside_tool_import()
+        parsed = [
+            job if isinstance(job, Job) else parse_job(job, f"Job {number}: ")
+            for number, job in enumerate(islice(jobs, MAX_JOBS + 1), 1)
+        ]
+        if len(parsed) > MAX_JOBS:
+            raise RefusedError(f"More than {MAX_JOBS:,} jobs. Submit them in several parts.")
+        self._intake.check(parsed)
+        self._warn_of_unreachable_tools()
+        self._link.require("own-workers")
+        run_ids = self._link.database.run(self._intake.store, parsed, [new_id("run") for _ in parsed])
+        self._link.dispatch([])
+        return [Run(self, run_id) for run_id in run_ids]
+
+    def run(self, run_id: str) -> "Run":
+        """A run that was submitted earlier, by this process or another."""
+        return Run(self, storable(run_id).strip())
+
+    def runs(
+        self, *, status: Status | None = None, user: str | None = None, limit: int = 20
+    ) -> list[RunSummary]:
+        """The latest runs, newest first."""
+        if not 0 < limit <= MAX_JOBS:
+            raise RefusedError(f"The limit must be from 1 to {MAX_JOBS:,}.")
+        return self._link.database.run(reports.latest, self.tenant, status, user and storable(user), limit)
+
+    def costs(self, *, user: str | None = None, since: datetime | None = None) -> Costs:
+        """The ledger, summed by tier and model. A `since` without a time zone is local time."""
+        return self._link.database.run(
+            reports.costs, self.tenant, user and storable(user), since and since.astimezone()
+        )
+
+    def health(self) -> Health:
+        """Unfinished runs and the state of the queues, over all tenants."""
+        workers = self.config.workers
+        return self._link.database.run(sweeps.health, workers.lease_seconds + 2 * workers.sweep_seconds)
+
+    def check_config(self) -> None:
+        """Raise a `ConfigError` for any mistake in the tiers, teams or tool modules. Needs no server."""
+        _ = self._intake.snapshots
+
+    def close(self) -> None:
+        self._link.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _warn_of_unreachable_tools(self) -> None:
+        offered = {
+            name
+            for team in self._intake.snapshots.values()
+            for agent in team.agents.values()
+            for name in agent.tools
+        }
+        for each in list(vars(sys.modules["__main__"]).values()):
+            if type(each) is Tool and each.name not in offered:
+                advice = "Workers find tools in the modules that `tools = [...]` names in uptier.toml."
+                warnings.warn(f"No agent has the tool {each.name!r}. {advice}", stacklevel=4)
+
+
+class Run:
+    """A handle on a submitted run. It holds only the id: the run goes on without it."""
+
+    def __init__(self, client: Client, run_id: str) -> None:
+        self.id = run_id
+        self._link, self._intake, self._tenant = client._link, client._intake, client.tenant
+
+    def __repr__(self) -> str:
+        return f"Run({self.id!r})"
+
+    @property
+    def status(self) -> Status:
+        return self._link.database.run(reports.status, self._tenant, self.id)
+
+    def show(self) -> RunReport:
+        """The run as it stands now."""
+        return self._link.database.run(reports.report, self._tenant, self.id)
+
+    def wait(self, timeout_seconds: float | None = None) -> RunReport:
+        """Block until the run has ended or waits for a person. A `TimeoutError` leaves it going."""
+        began = time.monotonic()
+        while (status := self.status) in ("queued", "running"):
+            self._link.require("any-workers")
+            waited = time.monotonic() - began
+            if timeout_seconds is not None and waited >= timeout_seconds:
+                raise TimeoutError(f"Run {self.id} is still {status} after {timeout_seconds:g} s.")
+            time.sleep(min(max(waited / 20, 0.005), 0.5))
+        return self.show()
+
+    def cancel(self) -> None:
+        """Stop the run and all of its specialists. Tools that are running are killed."""
+        self._link.database.run(controls.cancel, self._tenant, self.id)
+        self._link.dispatch([])
+
+    def retry(self, *, budget_usd: Amount | None = None) -> None:
+        """Go on from where the run failed or ran out of money. A cancelled run is given its task again."""
+        budget = parse_job({"task": "-", "budget_usd": budget_usd}).budget_usd
+        self._link.require("own-workers")
+        self._link.dispatch(
+            self._link.database.run(controls.retry, self._tenant, self.id, budget, self._intake.mend)
+        )
+
+    def approve(self, call: str | None = None, *, result: str | None = None) -> None:
+        """Run a call of unknown outcome again. If it did take effect, give its `result` instead."""
+        self._answer(call, None if result is None else (result, None))
+
+    def reject(self, call: str | None = None, *, reason: str = "") -> None:
+        """Leave a call of unknown outcome as it is, and tell the agent so."""
+        text = (
+            f"The call was interrupted, its outcome is unknown, and a person chose not to repeat it. {reason}"
+        )
+        self._answer(call, (text.strip(), "stopped"))
+
+    def _answer(self, call: str | None, verdict: tuple[str, Problem | None] | None) -> None:
+        self._link.require("own-workers")
+        check = self._intake.check_project
+        self._link.dispatch(
+            self._link.database.run(controls.answer, self._tenant, self.id, call, verdict, check)
+        )

@@ -1,0 +1,77 @@
+"""Read the files that users hand over: attachments, and lists of jobs."""
+
+import json
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from uptier.errors import RefusedError
+from uptier_schemas.base import storable
+
+MAX_FILE_BYTES = 20_000_000
+MAX_JOBS_BYTES = 200_000_000
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp949", "cp1252"]
+_NOT_TEXT = (b"%PDF-", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_BETWEEN_JOBS = re.compile(r"[\s,\[\]\ufeff]*")
+
+
+def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
+    from charset_normalizer import from_bytes
+
+    try:
+        with path.expanduser().open("rb") as file:
+            data = file.read(max_bytes + 1)
+    except (OSError, ValueError) as error:
+        raise RefusedError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from None
+    if len(data) > max_bytes:
+        raise RefusedError(f"{path} is over the limit of {max_bytes // 1_000_000} MB.")
+    match = None if data.startswith(_NOT_TEXT) else from_bytes(data, cp_isolation=_ENCODINGS).best()
+    if match is None:
+        raise RefusedError(
+            f"{path} is not text in UTF-8, UTF-16, CP949 or Windows-1252. Save it as UTF-8 text."
+        )
+    return str(match)
+
+
+def check_readable(path: Path) -> None:
+    if not os.access(storable(str(path.expanduser())), os.R_OK):
+        read_text(path)  # which says why
+
+
+def read_attachment(path: Path) -> tuple[str, str]:
+    """Its name and text. macOS spells Korean names in decomposed form, which no model would type."""
+    text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
+    return storable(unicodedata.normalize("NFC", path.name)), storable(unicodedata.normalize("NFC", text))
+
+
+def read_jobs(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each job's line and fields, from JSON objects, one to a line or in an array."""
+    text, decoder = read_text(path, MAX_JOBS_BYTES), json.JSONDecoder(parse_float=Decimal)
+    start, end, line = 0, 0, 1
+    while (following := _skip(text, end)) < len(text):
+        line += text.count("\n", start, following)
+        start = following
+        try:
+            fields, end = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            raise RefusedError(
+                f"{path}, line {line}: not valid JSON ({getattr(error, 'msg', 'too deep or long')})."
+            ) from None
+        if not isinstance(fields, dict):
+            raise RefusedError(f'{path}, line {line}: a job is an object such as {{"task": "…"}}.')
+        job = {name.strip().lower(): value for name, value in fields.items() if value not in (None, "")}
+        if isinstance(files := job.get("files"), list):
+            job["files"] = [
+                path.parent / Path(each).expanduser() if isinstance(each, str) else each for each in files
+            ]
+        yield line, job
+
+
+def _skip(text: str, at: int) -> int:
+    match = _BETWEEN_JOBS.match(text, at)
+    assert match
+    return match.end()

@@ -1,0 +1,150 @@
+"""Check jobs against the config, and store them as runs: all of them, or none."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from hashlib import sha256
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import to_json
+
+from uptier.config import explain
+from uptier.errors import RefusedError, unknown
+from uptier.files import check_readable, read_attachment, read_jobs
+from uptier.ladder import build_ladder
+from uptier.routing.policy import Standing
+from uptier.store.query import Cursor
+from uptier.store.submissions import Entry, Session, Submission, Terms
+from uptier.teams import DEFAULT_TEAM, build_snapshot, rank_of, team_names
+from uptier.tools.registry import load_tools
+from uptier.transcript import BYTES_PER_TOKEN
+from uptier_schemas.config import Config
+from uptier_schemas.runs import Job
+from uptier_schemas.snapshot import Snapshot
+
+MAX_JOBS = 100_000
+_BATCH_JOBS = 1000
+_BATCH_CHARS = 20_000_000
+
+
+def parse_job(fields: Mapping[str, Any], where: str = "") -> Job:
+    try:
+        return Job.model_validate(fields)
+    except ValidationError as error:
+        raise RefusedError(f"{where}{explain(error, Job, 'field')}") from None
+
+
+def jobs_from_file(path: Path, defaults: Mapping[str, Any], key: str | None) -> list[Job]:
+    """With a `key` for the file, each job that has none gets one from its place in it."""
+    jobs = []
+    for number, (line, fields) in enumerate(islice(read_jobs(path), MAX_JOBS + 1), 1):
+        job = parse_job({**defaults, "key": key and f"{key}:{number}", **fields}, f"{path}, line {line}: ")
+        jobs.append(job.model_copy(update={"local_only": True}) if defaults.get("local_only") else job)
+    if not jobs:
+        raise RefusedError(f"{path} holds no jobs.")
+    return jobs
+
+
+class Intake:
+    def __init__(self, config: Config, tenant: str) -> None:
+        self._config = config
+        self._tenant = tenant
+
+    @cached_property
+    def snapshots(self) -> dict[str, Snapshot]:
+        """Every team's, so that a mistake anywhere in the config shows at once."""
+        tiers, toolbox = build_ladder(self._config), load_tools(self._config)
+        return {name: build_snapshot(self._config, name, tiers, toolbox) for name in team_names(self._config)}
+
+    def check(self, jobs: Sequence[Job]) -> None:
+        """Refuse what can be refused before any server is started or any model is downloaded."""
+        for job in jobs:
+            snapshot = self.snapshot_for(job) if not job.session else None
+            if snapshot and job.tier:
+                rank_of(snapshot.tiers, job.tier)
+            for path in job.files:
+                check_readable(path)
+
+    def store(self, cursor: Cursor, jobs: Sequence[Job], run_ids: Sequence[str]) -> list[str]:
+        with cursor.connection.transaction():
+            submission = Submission(cursor, self._tenant, self.snapshot_for, self._terms_for)
+            return [run_id for batch in self._batches(jobs, run_ids) for run_id in submission.add(batch)]
+
+    def snapshot_for(self, job: Job) -> Snapshot:
+        team = job.team or DEFAULT_TEAM
+        if team not in self.snapshots:
+            raise RefusedError(unknown("team", team, self.snapshots))
+        return self.snapshots[team]
+
+    def check_project(self, snapshot: Snapshot) -> None:
+        """The local stack's workers have the tools and databases of the folder that they were started from."""
+        project = snapshot.project
+        if (
+            self._config.uses_local_stack
+            and project
+            and project != str(self._config.path)
+            and Path(project).exists()
+        ):
+            raise RefusedError(f"That session belongs to {project}. Run the command in its folder.")
+
+    def mend(self, snapshot: Snapshot) -> Snapshot:
+        """For retrying a failed run: take up the corrected settings of tiers that have kept their names."""
+        self.check_project(snapshot)
+        current = {tier.name: tier for tier in self.snapshots[DEFAULT_TEAM].tiers}
+        return snapshot.model_copy(
+            update={"tiers": tuple(current.get(tier.name, tier) for tier in snapshot.tiers)}
+        )
+
+    def _batches(self, jobs: Sequence[Job], run_ids: Sequence[str]) -> Iterator[list[Entry]]:
+        """Attachments are read as their turn comes, so that memory does not grow with the number of jobs."""
+        tenant = self._config.tenants.get(self._tenant)
+        batch, chars = list[Entry](), 0
+        for job, run_id in zip(jobs, run_ids, strict=True):
+            files = [read_attachment(path) for path in job.files]
+            what = (
+                job.task,
+                files,
+                job.session,
+                job.user,
+                job.team or DEFAULT_TEAM,
+                job.tier,
+                job.local_only,
+            )
+            fingerprint = sha256(to_json(what)).hexdigest()[:32] if job.key else None
+            batch.append(
+                Entry(run_id, job, files, fingerprint, job.local_only or bool(tenant and tenant.local_only))
+            )
+            chars += len(job.task) + sum(len(text) for _, text in files)
+            if len(batch) == _BATCH_JOBS or chars > _BATCH_CHARS:
+                yield batch
+                batch, chars = [], 0
+        if batch:
+            yield batch
+
+    def _terms_for(self, job: Job, session: Session) -> Terms:
+        snapshot, caps = session.snapshot, self._config.caps
+        self.check_project(snapshot)
+        if job.team and job.team != snapshot.team:
+            raise RefusedError(
+                f"Session {job.session!r} has the team {snapshot.team!r}. Start another for {job.team!r}."
+            )
+        if job.files and not any("read_file" in agent.tools for agent in snapshot.agents.values()):
+            raise RefusedError(
+                f"No agent of team {snapshot.team!r} has the read_file tool to open attachments."
+            )
+        pin = rank_of(snapshot.tiers, job.tier) if job.tier else None
+        standings = {
+            name: Standing(snapshot, name, session.locks, pin, session.local_only) for name in snapshot.agents
+        }
+        lead = standings[snapshot.lead]
+        for standing in standings.values() if pin is not None else [lead]:
+            standing.permitted()  # refuses a pin below a lock, and local_only without a local tier
+        tokens = len(job.task.encode()) // BYTES_PER_TOKEN
+        if not any(snapshot.tiers[rank].holds(tokens) for rank in lead.permitted()):
+            raise RefusedError(
+                f"The task, of about {tokens:,} tokens, fits no tier that it may use. Attach long text as a file."
+            )
+        budget_usd = caps.budget_usd if job.budget_usd is None else job.budget_usd
+        return Terms(lead.next_step, pin, caps.model_calls, caps.tool_calls, caps.working_seconds, budget_usd)

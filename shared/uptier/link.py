@@ -1,0 +1,76 @@
+"""A client's way to its servers: the configured ones, or the local stack, which is started when needed."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Callable
+from functools import cached_property
+
+from uptier.broker import Broker
+from uptier.errors import ConfigError, RefusedError, UnreachableError
+from uptier.home import Need
+from uptier.store import admission
+from uptier.store.database import Database
+from uptier.store.migrations import migrate
+from uptier_schemas.config import Addresses, Config
+from uptier_schemas.decisions import Ready
+
+_PATIENCE_SECONDS = 30  # for a Postgres that has answered before, and so is probably restarting
+
+StartStack = Callable[[Config, Need], Addresses]
+
+
+def start_stack_in_subprocess(config: Config, need: Need) -> Addresses:
+    """The stack belongs to the workers' package, which the library does not import."""
+    command = [sys.executable, "-P", "-m", "uptier_workers.stack", need]
+    done = subprocess.run(
+        command, input=config.model_dump_json().encode(), stdout=subprocess.PIPE, check=False
+    )
+    if done.returncode == 0:
+        return Addresses.model_validate_json(done.stdout)
+    problem = json.loads(
+        done.stdout or '{"code": "unreachable", "message": "The local stack did not start."}'
+    )
+    kinds = {kind.code: kind for kind in (ConfigError, RefusedError)}
+    raise kinds.get(problem["code"], UnreachableError)(problem["message"])
+
+
+class Link:
+    def __init__(self, config: Config, start_stack: StartStack) -> None:
+        self._config = config
+        self._start_stack = start_stack
+        self._met: dict[Need, Addresses] = {}
+
+    def require(self, need: Need) -> Addresses:
+        if need not in self._met:
+            self._met[need] = self._met.get("own-workers") or self._meet(need)
+        return self._met[need]
+
+    def _meet(self, need: Need) -> Addresses:
+        addresses = self._config.addresses
+        if addresses is None:
+            return self._start_stack(self._config, need)
+        if need == "servers":
+            migrate(
+                addresses.database_url, upgrade=False
+            )  # an upgrade is for the workers, or an operator, to make
+        elif need == "own-workers":
+            self.broker.check()
+        return addresses
+
+    @cached_property
+    def database(self) -> Database:
+        return Database(self.require("servers").database_url, patience_seconds=_PATIENCE_SECONDS)
+
+    @cached_property
+    def broker(self) -> Broker:
+        return Broker(self.require("servers").broker_url)
+
+    def dispatch(self, steps: list[Ready]) -> None:
+        """Announce these steps, and those of any run that there is now a place for."""
+        self.broker.announce(steps + self.database.run(admission.admit, self._config.workers.max_active_runs))
+
+    def close(self) -> None:
+        for name in ("database", "broker"):
+            if name in vars(self):
+                vars(self).pop(name).close()

@@ -1,0 +1,172 @@
+"""The `decide` step: reserve a call's greatest cost, make the call, and work out what it came to."""
+
+import random
+import time
+from collections.abc import Callable
+from decimal import Decimal
+
+from uptier.errors import ContextOverflowError, ModelError, ModelUnreachableError, RetryLaterError
+from uptier.loop import endings, replies
+from uptier.loop.planning import Ask, plan
+from uptier.loop.situation import Situation
+from uptier.providers import provider_for
+from uptier.providers.base import Prompt, Provider
+from uptier.store import ledger, sessions
+from uptier.store.commits import Work
+from uptier.store.database import Database
+from uptier_schemas.base import storable
+from uptier_schemas.config import WorkerConfig
+from uptier_schemas.decisions import (
+    Affinity,
+    Claim,
+    Continue,
+    Fail,
+    Outcome,
+    Retry,
+    Settlement,
+    StepInput,
+    Wait,
+    new_id,
+)
+from uptier_schemas.messages import Usage
+from uptier_schemas.snapshot import Tier
+
+_HIDDEN_PROMPT_TOKENS = 1000  # what a provider adds by itself, to explain tools for instance
+_LONGEST_BACKOFF_SECONDS = 60
+_ATTEMPTS_AT_A_NEW_ADDRESS = 2
+
+
+class Decider:
+    def __init__(self, database: Database, settings: WorkerConfig) -> None:
+        self._database = database
+        self._settings = settings
+        self._answering: set[str] = set()
+
+    def decide(self, situation: Situation, reread: Callable[[], Situation]) -> Work:
+        while True:
+            ask = plan(situation)
+            if not isinstance(ask, Ask):
+                return Work(ask)
+            claim, tier = situation.claim, situation.snapshot.tiers[ask.tier]
+            provider, prompt = provider_for(tier), _prompt(situation, ask)
+            body = provider.encode(prompt)
+            greatest_usd = tier.greatest_cost_usd(_most_tokens(prompt, body))
+            if greatest_usd and claim.cost_usd + greatest_usd > claim.budget_usd:
+                return Work(self._out_of_money(claim, greatest_usd))
+            if call_id := self._reserve(situation, ask, greatest_usd):
+                return self._call(
+                    situation, ask, provider, prompt, body, Settlement(call_id, Usage(), greatest_usd, True)
+                )
+            situation = reread()  # another thread of the run got there first
+
+    def _reserve(self, situation: Situation, ask: Ask, greatest_usd: Decimal) -> str | None:
+        claim, tier = situation.claim, situation.snapshot.tiers[ask.tier]
+        reservation = ledger.Reservation(
+            call_id=new_id("call"),
+            rank=ask.tier,
+            tier=tier.name,
+            model=tier.model,
+            reason=ask.reason,
+            reserved_usd=greatest_usd,
+            lock_name=situation.snapshot.lock_name(claim.agent),
+            call_limit=claim.max_model_calls if ask.cap else situation.call_limit,
+        )
+        if ask.tier > situation.standing.lock:
+            self._database.run(sessions.raise_lock, claim.session_id, reservation.lock_name, ask.tier)
+            claim.locks[reservation.lock_name] = ask.tier
+        return reservation.call_id if self._database.run(ledger.reserve, claim, reservation) else None
+
+    def _out_of_money(self, claim: Claim, greatest_usd: Decimal) -> Outcome:
+        spent_usd = self._database.run(ledger.spent_for_good, claim)
+        if spent_usd + greatest_usd <= claim.budget_usd:
+            return Retry(0, "The rest of the budget is reserved for calls that are under way.", counts=False)
+        return Wait(
+            "budget",
+            f"The next call could cost ${greatest_usd:.4f}, and ${spent_usd:.4f} of the ${claim.budget_usd} budget is spent.",
+        )
+
+    def _call(
+        self,
+        situation: Situation,
+        ask: Ask,
+        provider: Provider,
+        prompt: Prompt,
+        body: bytes,
+        at_most: Settlement,
+    ) -> Work:
+        tier, began = situation.snapshot.tiers[ask.tier], time.monotonic()
+        try:
+            reply, usage = provider.send(prompt, body, self._settings.model_timeout_seconds)
+        except ModelError as error:
+            outcome = self._after_error(situation, ask, provider, error)
+            return Work(outcome, _settle_error(tier, at_most, error), time.monotonic() - began)
+        seconds = time.monotonic() - began
+        if provider.account not in self._answering:
+            self._database.run(ledger.note_answer, provider.account)
+            self._answering.add(provider.account)
+        settlement = Settlement(
+            at_most.call_id,
+            usage or at_most.usage,
+            tier.cost_usd(usage) if usage else at_most.cost_usd,
+            estimated=usage is None,
+            affinity=Affinity(
+                ask.tier, tier.model, usage.prompt_tokens if usage else 0, len(prompt.transcript.messages)
+            ),
+            cached_seconds=provider.cache_seconds - seconds,
+        )
+        return Work(
+            replies.on_reply(situation, reply, ask.tier, ask.answer_only, ask.cap), settlement, seconds
+        )
+
+    def _after_error(self, situation: Situation, ask: Ask, provider: Provider, error: ModelError) -> Outcome:
+        attempt = situation.claim.attempt
+        if isinstance(error, RetryLaterError):
+            is_new = isinstance(error, ModelUnreachableError) and not self._database.run(
+                ledger.has_answered, provider.account
+            )
+            if attempt >= (_ATTEMPTS_AT_A_NEW_ADDRESS if is_new else self._settings.max_attempts):
+                return Fail(error.code, f"{error} Gave up after {attempt} attempts.")
+            backoff = min(2 ** min(attempt - 1, 10), _LONGEST_BACKOFF_SECONDS) * random.uniform(0.5, 1)
+            return Retry(backoff if error.after_seconds is None else error.after_seconds, str(error))
+        if ask.cap:
+            return endings.stop_at_cap(situation, ask.cap)
+        if not isinstance(error, ContextOverflowError):
+            return Fail(error.code, str(error))
+        if situation.standing.can_rise_from(ask.tier):
+            return Continue("route", StepInput(overflow=storable(str(error)), tier=ask.tier))
+        return endings.out_of_context(situation, storable(str(error)))
+
+
+def _prompt(situation: Situation, ask: Ask) -> Prompt:
+    claim, affinity = situation.claim, situation.claim.affinity
+    model = situation.snapshot.tiers[ask.tier].model
+    counted = (
+        (affinity.tokens, affinity.messages)
+        if affinity and affinity.tokens and affinity.model == model
+        else (0, 0)
+    )
+    return Prompt(
+        situation.agent,
+        situation.transcript,
+        claim.snapshot_id,
+        ask.answer_only,
+        situation.prompt_tokens,
+        *counted,
+    )
+
+
+def _most_tokens(prompt: Prompt, body: bytes) -> int:
+    """No tokenizer makes more than one token of a byte."""
+    grown = prompt.counted_tokens + prompt.transcript.bytes_from(prompt.counted_messages)
+    return (grown if prompt.counted_tokens else len(body)) + _HIDDEN_PROMPT_TOKENS
+
+
+def _settle_error(tier: Tier, at_most: Settlement, error: ModelError) -> Settlement:
+    usage = error.usage or Usage()
+    if not error.maybe_billed:
+        cost_usd = tier.cost_usd(usage)
+    elif error.usage:
+        cost_usd = tier.cost_usd(usage.model_copy(update={"output_tokens": tier.max_output_tokens}))
+    else:
+        cost_usd = at_most.cost_usd
+    return Settlement(at_most.call_id, usage, cost_usd, error.maybe_billed, storable(str(error)))

@@ -1,0 +1,109 @@
+"""The `execute` step: run one tool call, at most once unless it is safe to repeat."""
+
+import time
+
+from pydantic_core import to_json
+
+from uptier.errors import InvalidArgumentsError
+from uptier.loop import endings
+from uptier.loop.leases import Lease
+from uptier.loop.situation import Situation
+from uptier.store import claims, sessions, texts
+from uptier.store.commits import Work
+from uptier.store.database import Database
+from uptier.tools import stored
+from uptier.tools.definition import ToolContext
+from uptier.tools.processes import ToolInterruptedError, ToolProcesses
+from uptier_schemas.base import storable
+from uptier_schemas.decisions import Deliver, Outcome, Retry, Wait
+from uptier_schemas.messages import Problem, ToolCall, ToolResult
+
+_ATTEMPTS_AFTER_A_CRASH = 3
+
+
+class Executor:
+    def __init__(self, database: Database, processes: ToolProcesses) -> None:
+        self._database = database
+        self._processes = processes
+
+    def execute(self, situation: Situation, lease: Lease) -> Work:
+        claim = situation.claim
+        call = claim.input.call
+        assert call and claim.ordinal
+        if verdict := claim.input.verdict:
+            return Work(_deliver(situation, call, verdict.text, verdict.problem))
+        if claim.started:
+            return Work(_outcome_unknown(call, "its worker was lost"))
+        if refusal := self._refusal(situation, call, claim.ordinal):
+            return Work(_deliver(situation, call, refusal, "stopped"))
+        if call.name in stored.TOOLS:
+            return Work(self._read_stored(situation, call))
+        return self._run_in_process(situation, call, lease)
+
+    def _refusal(self, situation: Situation, call: ToolCall, ordinal: int) -> str | None:
+        claim, snapshot = situation.claim, situation.snapshot
+        if ordinal > claim.max_tool_calls:
+            return f"Not run. {endings.cap_notice('tool_calls')}"
+        if claim.working_seconds >= claim.max_working_seconds:
+            return f"Not run. {endings.cap_notice('working_seconds')}"
+        if situation.agent.tools[call.name].local_only and not claim.local_only:
+            # Its result will reach this agent and the lead. Their locks cannot fall to get to a local tier.
+            if not all(situation.standing_of(agent).can_stay_local for agent in (claim.agent, snapshot.lead)):
+                return f"Not run. {call.name} is local_only, and this session is bound to a tier that is not local."
+            self._database.run(sessions.mark_local_only, claim.session_id)
+        return None
+
+    def _read_stored(self, situation: Situation, call: ToolCall) -> Deliver:
+        tool = stored.TOOLS[call.name]
+        run, session_id = self._database.run, situation.claim.session_id
+        shelf = stored.Shelf(
+            sizes=lambda kind: run(texts.sizes, session_id, kind),
+            excerpt=lambda kind, name, start, stop: run(texts.read, session_id, kind, name, start, stop),
+            page_chars=situation.snapshot.page_chars,
+        )
+        try:
+            return _deliver(situation, call, tool(**tool.bind(to_json(call.arguments), shelf)), None)
+        except InvalidArgumentsError as error:
+            return _deliver(situation, call, storable(str(error)), "invalid")
+
+    def _run_in_process(self, situation: Situation, call: ToolCall, lease: Lease) -> Work:
+        claim, spec = situation.claim, situation.agent.tools[call.name]
+        context = ToolContext(
+            f"{claim.id.thread_id}-{claim.id.seq}", claim.id.run_id, claim.tenant, claim.user
+        )
+        lease.allow(float("inf"))  # the wait for a free process is not the tool's time
+        with self._processes.borrow() as process:
+            lease.allow(spec.timeout_seconds)
+            if not spec.repeatable:
+                self._database.run(claims.record_start, claim)
+            lease.check()
+            began = time.monotonic()
+            outcome: Outcome
+            try:
+                outcome = _deliver(
+                    situation, call, *process.call(call, context, spec.timeout_seconds, lambda: lease.lost)
+                )
+            except ToolInterruptedError as error:
+                if not spec.repeatable:
+                    outcome = _outcome_unknown(call, str(error))
+                elif error.timed_out or claim.attempt >= _ATTEMPTS_AFTER_A_CRASH:
+                    outcome = _deliver(situation, call, f"{call.name} gave no result: {error}.", "failed")
+                else:
+                    outcome = Retry(0, f"{call.name} was interrupted: {error}.")
+        return Work(outcome, seconds=time.monotonic() - began)
+
+
+def _outcome_unknown(call: ToolCall, why: str) -> Wait:
+    return Wait("outcome_unknown", f"{call.name} started, but {why}. It may or may not have taken effect.")
+
+
+def _deliver(situation: Situation, call: ToolCall, text: str, problem: Problem | None) -> Deliver:
+    step, page_chars, whole = situation.claim.id, situation.snapshot.page_chars, None
+    if len(text) > page_chars and call.name not in stored.TOOLS:
+        name = f"r{step.seq}-{step.thread_id[-8:]}"
+        whole, text = (
+            (name, text),
+            stored.page(text[:page_chars], 0, len(text), f'call read_result with name="{name}" and'),
+        )
+    result = ToolResult(call_id=call.id, text=text if text.strip() else "(empty)", problem=problem)
+    return Deliver(result, situation.standing.next_step, whole)

@@ -1,0 +1,123 @@
+"""What a worker does with a message: claim the step, run it, commit, and announce what follows."""
+
+import traceback
+from collections.abc import Callable
+from datetime import datetime
+from functools import lru_cache
+
+import structlog
+
+from uptier.broker import Broker
+from uptier.errors import LeaseLostError, UnreachableError, UptierError
+from uptier.loop.decide import Decider
+from uptier.loop.execute import Executor
+from uptier.loop.leases import Lease, Leases
+from uptier.loop.route import route
+from uptier.loop.situation import Situation
+from uptier.store import admission, claims, sessions, sweeps
+from uptier.store.commits import Work, commit
+from uptier.store.database import Database
+from uptier.tools.processes import ToolProcesses
+from uptier.transcript import Transcript, Transcripts
+from uptier_schemas.config import Addresses, Config
+from uptier_schemas.decisions import Fail, Finish, Ready, StepId, StepKind, Wait
+
+_PATIENCE_SECONDS = 900  # a reply that has been paid for is worth keeping through a restart of Postgres
+_NO_MESSAGES = 2**31 - 1
+
+log = structlog.get_logger()
+
+
+class Runtime:
+    def __init__(self, config: Config, addresses: Addresses) -> None:
+        self._settings = config.workers
+        self._database = database = Database(addresses.database_url, patience_seconds=_PATIENCE_SECONDS)
+        self._sweeper_database = Database(addresses.database_url)  # a sweep that fails is simply done again
+        self._broker = Broker(addresses.broker_url)
+        self._leases = Leases(addresses.database_url, self._settings.lease_seconds)
+        self._transcripts = Transcripts()
+        self._decider = Decider(database, self._settings)
+        self._executor = Executor(database, ToolProcesses(config))
+        self._snapshot = lru_cache(maxsize=256)(lambda key: database.run(sessions.load_snapshot, key))
+
+    def step(self, kind: StepKind, step: StepId) -> None:
+        try:
+            with self._leases.hold(step) as lease:
+                if kind == "execute":
+                    work, follow_ups = self._step(lease, None)
+                else:
+                    with self._transcripts.borrow(step.thread_id) as transcript:
+                        work, follow_ups = self._step(lease, transcript)
+        except (LeaseLostError, UnreachableError) as error:
+            log.info("step dropped", run=step.run_id, step=str(step), kind=kind, why=error.code)
+            return
+        self._broker.announce(follow_ups)
+        outcome = work.outcome
+        fields = {"why": outcome.code} if isinstance(outcome, Fail) else {}
+        log.info("step", run=step.run_id, step=str(step), kind=kind, outcome=type(outcome).__name__, **fields)
+        if isinstance(outcome, Finish | Fail | Wait):
+            self._broker.announce(self._database.run(admission.admit, self._settings.max_active_runs))
+
+    def sweep(self) -> None:
+        settings, database = self._settings, self._sweeper_database
+        self._requeue(
+            database.run(sweeps.requeue_expired_and_due, settings.lease_seconds), "due or lease expired"
+        )
+        self._broker.announce(database.run(admission.admit, settings.max_active_runs))
+        for queue, sent_before in database.run(
+            sweeps.probes_to_send, settings.sweep_seconds, settings.lease_seconds
+        ):
+            self._broker.probe(queue, sent_before.isoformat())
+
+    def probe(self, queue: str, sent_before: str) -> None:
+        lost = self._sweeper_database.run(sweeps.requeue_lost, queue, datetime.fromisoformat(sent_before))
+        self._requeue(lost, "message lost")
+
+    def _requeue(self, steps: list[Ready], why: str) -> None:
+        self._broker.announce(steps)
+        for kind, step in steps:
+            log.info("step queued again", run=step.run_id, step=str(step), kind=kind, why=why)
+
+    def _step(self, lease: Lease, transcript: Transcript | None) -> tuple[Work, list[Ready]]:
+        situation = self._claim(lease, transcript)
+        work = Work(Fail("internal", ""))
+        try:
+            work = self._work(situation, lease, lambda: self._claim(lease, transcript))
+            return work, self._database.run(commit, situation.claim, work)
+        except (LeaseLostError, UnreachableError):
+            raise
+        except Exception as error:
+            work = Work(_failure(lease.step, error), work.settlement)
+            return work, self._database.run(commit, situation.claim, work)
+
+    def _claim(self, lease: Lease, transcript: Transcript | None) -> Situation:
+        known = len(transcript.messages) if transcript else _NO_MESSAGES
+        claim, unseen = self._database.run(
+            claims.claim, lease.step, lease.token, self._settings.lease_seconds, known
+        )
+        lease.allow(self._settings.model_timeout_seconds)
+        transcript = transcript or Transcript()
+        transcript.extend(unseen)
+        return Situation(self._snapshot(claim.snapshot_id), claim, transcript)
+
+    def _work(self, situation: Situation, lease: Lease, reread: Callable[[], Situation]) -> Work:
+        claim = situation.claim
+        if claim.attempt > self._settings.max_attempts and not claim.started:
+            why = f"A {claim.kind} step was interrupted {claim.attempt - 1} times. See whether its workers are being killed."
+            return Work(Fail("attempts_exhausted", why))
+        match claim.kind:
+            case "route":
+                return Work(route(situation))
+            case "decide":
+                return self._decider.decide(situation, reread)
+            case "execute":
+                return self._executor.execute(situation, lease)
+
+
+def _failure(step: StepId, error: Exception) -> Fail:
+    if isinstance(error, UptierError):
+        return Fail(error.code, str(error))
+    # The frames alone are logged: an exception's message may quote a prompt.
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    log.error("step crashed", run=step.run_id, step=str(step), error=type(error).__name__, frames=frames)
+    return Fail("internal", f"Uptier met an unexpected {type(error).__name__}: {str(error)[:500]}")

@@ -1,0 +1,48 @@
+"""The recorded state that a step decides from."""
+
+from dataclasses import dataclass
+
+from uptier.routing.policy import Standing
+from uptier.transcript import BYTES_PER_TOKEN, Transcript
+from uptier_schemas.decisions import Cap, Claim
+from uptier_schemas.snapshot import Agent, Snapshot
+
+
+@dataclass(frozen=True, slots=True)
+class Situation:
+    snapshot: Snapshot
+    claim: Claim
+    transcript: Transcript
+
+    @property
+    def agent(self) -> Agent:
+        return self.snapshot.agents[self.claim.agent]
+
+    @property
+    def standing(self) -> Standing:
+        return self.standing_of(self.claim.agent)
+
+    def standing_of(self, agent: str) -> Standing:
+        return Standing(self.snapshot, agent, self.claim.locks, self.claim.pin, self.claim.local_only)
+
+    @property
+    def prompt_tokens(self) -> int:
+        """What the last call was counted at, and an estimate for what has been added since."""
+        affinity = self.claim.affinity
+        if affinity and affinity.tokens:
+            return affinity.tokens + self.transcript.bytes_from(affinity.messages) // BYTES_PER_TOKEN
+        return (self.agent.prefix_bytes + self.transcript.bytes_from(0)) // BYTES_PER_TOKEN
+
+    @property
+    def call_limit(self) -> int:
+        """The cap on model calls, less the one that is kept for the lead's closing answer."""
+        return self.claim.max_model_calls - (not self.snapshot.order)
+
+    @property
+    def cap_reached(self) -> Cap | None:
+        claim = self.claim
+        if claim.tool_calls > claim.max_tool_calls:
+            return "tool_calls"
+        if claim.working_seconds >= claim.max_working_seconds:
+            return "working_seconds"
+        return "model_calls" if claim.model_calls >= self.call_limit else None

@@ -1,0 +1,136 @@
+"""What every provider offers, and the parts of reading a reply that they share."""
+
+import os
+import re
+import ssl
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import httpx2
+from pydantic_core import from_json
+
+from uptier.errors import ModelError, RetryLaterError
+from uptier.transcript import Transcript
+from uptier_schemas.base import well_formed
+from uptier_schemas.messages import Reply, ToolCall, Usage
+from uptier_schemas.snapshot import Agent, Tier
+
+T = TypeVar("T")
+
+MAX_ARGUMENT_DEPTH = 50
+MAX_CLIENTS = 10_000
+_PORTABLE = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    agent: Agent
+    transcript: Transcript
+    snapshot_id: str
+    answer_only: bool = False
+    tokens: int = 0
+    """An estimate of its size."""
+    counted_tokens: int = 0
+    counted_messages: int = 0
+    """What this same model counted at the thread's last call, and how many messages that was for."""
+
+
+class Completion(NamedTuple):
+    reply: Reply
+    usage: Usage | None
+    """None if the server did not say."""
+
+
+class Provider(Protocol):
+    account: str
+    """Names the server and the credentials, without revealing them."""
+    cache_seconds: float
+    """How long a prompt stays cached, from the start of its request."""
+
+    def encode(self, prompt: Prompt) -> bytes: ...
+
+    def send(self, prompt: Prompt, body: bytes, timeout_seconds: float) -> Completion:
+        """Make one attempt. Anything but a whole reply raises a `ModelError`."""
+
+
+def account_of(tier: Tier) -> str:
+    return " ".join(filter(None, (tier.provider, tier.base_url, tier.region, tier.api_key_env)))
+
+
+def key_from(tier: Tier, variable: str) -> str:
+    key = os.environ.get(variable, "").strip()
+    if not key or not key.isascii() or not key.isprintable():
+        raise ModelError(f"Tier {tier.name} needs an API key. Set {variable} where the workers run.")
+    return key
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    return httpx2.create_ssl_context()
+
+
+def http_client(tier: Tier) -> httpx2.Client:
+    """A client for one call at a time: a shared one checks all of its idle sockets on every request."""
+    # A proxy from the environment would take a local tier's prompts off this site.
+    return httpx2.Client(verify=_tls(), trust_env=not tier.local)
+
+
+def timeouts(seconds: float) -> httpx2.Timeout:
+    return httpx2.Timeout(seconds, connect=5)
+
+
+def within(seconds: float, events: Iterable[T]) -> Iterator[T]:
+    """A read time-out alone would let a server drip for ever."""
+    deadline = time.monotonic() + seconds
+    for event in events:
+        if time.monotonic() > deadline:
+            raise httpx2.ReadTimeout("the reply took too long")
+        yield event
+
+
+def cut_off(tier: Tier, cause: object, usage: Usage | None) -> RetryLaterError:
+    return RetryLaterError(f"The reply of {tier.model} broke off: {cause}.", usage=usage, maybe_billed=True)
+
+
+class CallReader:
+    """Makes a reply's tool calls safe to store, and to replay to any provider."""
+
+    def __init__(self, transcript: Transcript) -> None:
+        self._transcript = transcript
+        self._ids: set[str] = set()
+
+    def read(self, given_id: str, name: str, raw_arguments: str) -> ToolCall:
+        # A usable id is kept, since signed thinking binds it. Others hold odd characters or come twice.
+        call_id, suffix = given_id, len(self._ids)
+        while (
+            not _PORTABLE.fullmatch(call_id) or call_id in self._ids or call_id in self._transcript.call_ids
+        ):
+            call_id, suffix = f"call_{len(self._transcript.messages)}_{suffix}", suffix + 1
+        self._ids.add(call_id)
+        name = name if _PORTABLE.fullmatch(name) else re.sub(r"[^a-zA-Z0-9_-]", "_", name)[:64] or "unnamed"
+        try:
+            return ToolCall(id=call_id, name=name, arguments=_arguments(raw_arguments))
+        except ValueError as error:
+            return ToolCall(id=call_id, name=name, arguments={}, malformed=str(error))
+
+
+def _arguments(raw: str) -> dict[str, Any]:
+    value = from_json(well_formed(raw).strip() or "{}", allow_inf_nan=False)
+    if not isinstance(value, dict):
+        raise ValueError("not a JSON object")
+    level: list[Any] = [value]
+    for _ in range(MAX_ARGUMENT_DEPTH):
+        nested = (
+            each.values() if isinstance(each, dict) else each
+            for each in level
+            if isinstance(each, dict | list)
+        )
+        level = [item for each in nested for item in each]
+        if not level:
+            return value
+        if any(item in (float("inf"), float("-inf")) for item in level):
+            raise ValueError("a number is too large")
+    raise ValueError(f"nested more than {MAX_ARGUMENT_DEPTH} deep")

@@ -1,0 +1,205 @@
+"""Chat completions, as vLLM, Ollama, llama.cpp and others serve them."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import httpx2
+from pydantic_core import to_json
+
+from uptier.errors import ModelError
+from uptier.home import models_url_file
+from uptier.pool import Pool
+from uptier.providers import base, failures
+from uptier.providers.base import CallReader, Completion, Prompt
+from uptier.providers.ollama import TruncationGuard
+from uptier_schemas.base import well_formed
+from uptier_schemas.messages import AssistantMessage, Message, Part, Reply, Stop, Text, ToolResult, Usage
+from uptier_schemas.snapshot import Agent, Tier
+
+_STOPS: dict[str, Stop] = {"length": "length", "content_filter": "refusal"}
+_LEAKED_REASONING = re.compile(r"\A\s*(<think>|<\|channel>thought).*?(</think>|<channel\|>|\Z)", re.DOTALL)
+_CALL_AS_TEXT = ("<tool_call>", "<|tool_call", "[TOOL_CALLS]")
+
+
+class OpenAIProvider:
+    cache_seconds = 300.0  # these servers evict when they need the room; nothing is promised
+
+    def __init__(self, tier: Tier) -> None:
+        self.account = base.account_of(tier)
+        self._tier = tier
+        self._clients = Pool(lambda: base.http_client(tier), base.MAX_CLIENTS)
+        self._guard = TruncationGuard(tier)
+        self._openings: dict[tuple[str, str], bytes] = {}
+
+    def encode(self, prompt: Prompt) -> bytes:
+        key = (prompt.snapshot_id, prompt.agent.name)
+        if key not in self._openings:
+            self._openings[key] = self._opening(prompt.agent)
+        pieces = prompt.transcript.encoded(
+            type(self).__name__, lambda message, _: b"," + to_json(self._message(message))
+        )
+        ending = b"," + to_json(ending)[1:] if (ending := self._ending(prompt)) else b"}"
+        return b"".join([self._openings[key], *pieces, b"]", ending])
+
+    def _opening(self, agent: Agent) -> bytes:
+        tier = self._tier
+        is_openai_itself = (tier.base_url or "").startswith("https://api.openai.com")
+        body = {
+            "model": tier.model,
+            "stream": True,
+            "stream_options": {"include_usage": True},
+            "max_completion_tokens" if is_openai_itself else "max_tokens": tier.max_output_tokens,
+            **({"reasoning_effort": tier.effort} if tier.effort else {}),
+            **self._prefix(agent),
+        }
+        return to_json(body).removesuffix(b"]}")
+
+    def _prefix(self, agent: Agent) -> dict[str, Any]:
+        """The frozen part of the prompt. It ends with the list of messages, which is then continued."""
+        tools = [
+            {"type": "function", "function": tool.model_dump(include={"name", "description", "parameters"})}
+            for tool in agent.tools.values()
+        ]
+        return {
+            **({"tools": tools} if tools else {}),
+            "messages": [{"role": "system", "content": agent.prompt}],
+        }
+
+    def _message(self, message: Message) -> dict[str, Any]:
+        if isinstance(message, ToolResult):
+            content = f"Error: {message.text}" if message.problem else message.text
+            return {"role": "tool", "tool_call_id": message.call_id, "content": content}
+        encoded: dict[str, Any] = {"role": message.role, "content": message.text}
+        if isinstance(message, AssistantMessage) and message.calls:
+            encoded["tool_calls"] = [
+                {
+                    "id": call.id,
+                    "type": "function",
+                    "function": {"name": call.name, "arguments": to_json(call.arguments)},
+                }
+                for call in message.calls
+            ]
+        return encoded
+
+    def _ending(self, prompt: Prompt) -> dict[str, Any]:
+        return {"tool_choice": "none"} if prompt.answer_only and prompt.agent.tools else {}
+
+    def send(self, prompt: Prompt, body: bytes, timeout_seconds: float) -> Completion:
+        tier, url, stream = self._tier, self._base_url(), Assembly()
+        headers = {"content-type": "application/json"}
+        if tier.api_key_env:
+            headers["authorization"] = f"Bearer {base.key_from(tier, tier.api_key_env)}"
+        timeout = base.timeouts(timeout_seconds)
+        with self._clients.borrow() as client:
+            try:
+                window = self._guard.check_before(client, url, prompt, len(body))
+                with client.stream(
+                    "POST", f"{url}/chat/completions", content=body, headers=headers, timeout=timeout
+                ) as response:
+                    for chunk in base.within(timeout_seconds, self._chunks(response)):
+                        if chunk.get("error"):
+                            raise failures.from_response(tier, 200, chunk, response.headers, stream.usage)
+                        stream.add(chunk)
+            except (httpx2.HTTPError, ValueError, LookupError) as error:
+                raise failures.from_transport(tier, url, error, stream.usage) from None
+        if stream.finish_reason in (None, "abort", "error"):
+            raise base.cut_off(tier, "the stream ended early", stream.usage)
+        self._guard.check_after(window, prompt, stream.usage)
+        parts = self._parts(prompt, stream, CallReader(prompt.transcript))
+        reply = Reply(
+            message=AssistantMessage(parts=tuple(parts)),
+            stop=_STOPS.get(stream.finish_reason or "", "complete"),
+        )
+        return Completion(reply, stream.usage)
+
+    def _chunks(self, response: httpx2.Response) -> Any:
+        if response.is_success and "event-stream" in response.headers.get("content-type", ""):
+            yield from (
+                json.loads(event.data) for event in httpx2.EventSource(response) if event.data.startswith("{")
+            )
+            return
+        response.read()
+        is_json = "json" in response.headers.get("content-type", "") and response.content.lstrip().startswith(
+            b"{"
+        )
+        if response.is_success and is_json:  # some gateways never stream
+            yield response.json()
+        else:
+            status = 404 if response.is_success else response.status_code  # a web page, so the wrong address
+            raise failures.from_response(
+                self._tier, status, response.json() if is_json else response.text, response.headers
+            )
+
+    def _parts(self, prompt: Prompt, stream: "Assembly", reader: CallReader) -> list[Part]:
+        text = stream.text
+        if prompt.agent.tools and not stream.calls and text.startswith(_CALL_AS_TEXT):
+            problem = "the server left the call as plain text, so its tool-call parser may not suit the model"
+            return [reader.read("", "", "").model_copy(update={"malformed": problem})]
+        if stream.calls and stream.finish_reason == "length" and not stream.calls[-1].arguments:
+            stream.calls[
+                -1
+            ].arguments = "{"  # cut off before its arguments, which is not the same as having none
+        calls = [reader.read(call.id, call.name, call.arguments) for call in stream.calls]
+        return [Text(text=text), *calls] if text else [*calls]
+
+    def _base_url(self) -> str:
+        if self._tier.base_url:
+            return self._tier.base_url.rstrip("/")
+        try:
+            return models_url_file().read_text().strip() + "/v1"
+        except FileNotFoundError:
+            raise ModelError(
+                f"Tier {self._tier.name} needs the local stack's models, which are not running."
+            ) from None
+
+
+@dataclass
+class _RawCall:
+    id: str
+    name: str = ""
+    arguments: str = ""
+
+
+class Assembly:
+    """A reply, put together from its chunks. Reasoning is left out: no other model may be sent it."""
+
+    def __init__(self) -> None:
+        self.finish_reason: str | None = None
+        self.usage: Usage | None = None
+        self.calls: list[_RawCall] = []
+        self._by_index: dict[object, _RawCall] = {}
+        self._text: list[str] = []
+
+    @property
+    def text(self) -> str:
+        return _LEAKED_REASONING.sub("", well_formed("".join(self._text))).strip()
+
+    def add(self, chunk: dict[str, Any]) -> None:
+        if counts := chunk.get("usage"):
+            cached = (counts.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
+            self.usage = Usage(
+                input_tokens=counts["prompt_tokens"] - cached,  # their count includes the cached tokens
+                cache_read_tokens=cached,
+                output_tokens=counts.get("completion_tokens") or 0,
+            )
+        for choice in chunk.get("choices") or ():
+            self.finish_reason = choice.get("finish_reason") or self.finish_reason
+            delta = choice.get("delta") or choice.get("message") or {}
+            self._text.append(delta.get("content") or "")
+            for piece in delta.get("tool_calls") or ():
+                self._add_to_call(piece)
+
+    def _add_to_call(self, piece: dict[str, Any]) -> None:
+        function, index = piece.get("function") or {}, piece.get("index")
+        call = self._by_index.get(index)
+        # Some servers number every call 0, or not at all. Then a name with a new id starts the next one.
+        if call is None or (
+            function.get("name") and (index is None or piece.get("id") not in (None, "", call.id))
+        ):
+            call = self._by_index[index] = _RawCall(piece.get("id") or "")
+            self.calls.append(call)
+        call.name = function.get("name") or call.name
+        arguments = function.get("arguments") or ""
+        call.arguments += arguments if isinstance(arguments, str) else json.dumps(arguments)

@@ -1,0 +1,222 @@
+"""Read what happened: runs, their threads, and the ledger."""
+
+from collections import defaultdict
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from sqlalchemy import Integer, Select, func, or_, select
+
+from uptier.store.claims import STEP_KEY
+from uptier.store.controls import not_found
+from uptier.store.query import Cursor, Query, Statement, arg
+from uptier.store.tables import Moment, calls, messages, runs, sessions, steps, threads
+from uptier.store.threads import of_run
+from uptier_schemas.decisions import StepId, StepInput
+from uptier_schemas.messages import AssistantMessage, ToolResult, Usage, parse_message
+from uptier_schemas.runs import (
+    CostLine,
+    Costs,
+    Failure,
+    ModelCall,
+    Question,
+    RunReport,
+    RunSummary,
+    Status,
+    Thread,
+    ToolUse,
+)
+
+_PREVIEW_CHARS = 500
+
+
+def _summaries() -> Select[*tuple[Any, ...]]:
+    return (
+        select(
+            *runs.c[
+                "id", "status", "task", "answer", "cost_usd", "budget_usd", "cut_short", "error_code", "error"
+            ],
+            *runs.c["key", "priority", "wanted_higher", "created_at", "finished_at"],
+            func.nullif(runs.c.user_id, "").label("user"),
+            sessions.c.name.label("session"),
+            sessions.c.local_only,
+        )
+        .join_from(runs, sessions)
+        .where(runs.c.tenant == arg("tenant"))
+    )
+
+
+def _fields(row: Any) -> dict[str, Any]:
+    fields: dict[str, Any] = row._asdict()
+    code, message = fields.pop("error_code"), fields.pop("error")
+    return {**fields, "error": code and Failure(code=code, message=message)}
+
+
+def _latest(*conditions: Any) -> Select[*tuple[Any, ...]]:
+    by_user = or_(arg("user").is_(None), runs.c.user_id == arg("user"))
+    return (
+        _summaries().where(by_user, *conditions).order_by(runs.c.number.desc()).limit(arg("limit", Integer))
+    )
+
+
+@Query
+def _latest_of_all() -> Statement:
+    return _latest()
+
+
+@Query
+def _latest_with_status() -> Statement:
+    return _latest(runs.c.status == arg("status"))
+
+
+def latest(
+    cursor: Cursor, tenant: str, status: Status | None, user: str | None, limit: int
+) -> list[RunSummary]:
+    query = _latest_with_status if status else _latest_of_all
+    return [
+        RunSummary(**_fields(row))
+        for row in query(cursor, tenant=tenant, status=status, user=user, limit=limit)
+    ]
+
+
+@Query
+def _status() -> Statement:
+    return select(runs.c.status).where(runs.c.id == arg("id"), runs.c.tenant == arg("tenant"))
+
+
+def status(cursor: Cursor, tenant: str, run_id: str) -> Status:
+    rows = _status(cursor, tenant=tenant, id=run_id)
+    if not rows:
+        raise not_found(run_id)
+    found: Status = rows[0].status
+    return found
+
+
+@Query
+def _summary() -> Statement:
+    return _summaries().where(runs.c.id == arg("run_id"))
+
+
+@Query
+def _calls() -> Statement:
+    named = [name for name in ModelCall.model_fields if name != "thread"]
+    return (
+        select(calls.c.thread_id.label("thread"), *(calls.c[name] for name in named))
+        .where(calls.c.run_id == arg("run_id"))
+        .order_by(calls.c.started_at)
+    )
+
+
+@Query
+def _threads() -> Statement:
+    return (
+        select(threads.c.id, threads.c.agent, threads.c.parent_id, threads.c.parent_seq)
+        .join_from(runs, threads, of_run())
+        .where(runs.c.id == arg("run_id"))
+        .order_by(threads.c.parent_seq.nulls_first())
+    )
+
+
+@Query
+def _messages() -> Statement:
+    return (
+        select(messages.c.thread_id, messages.c.seq, messages.c.body)
+        .select_from(runs.join(threads, of_run()).join(messages))
+        .where(runs.c.id == arg("run_id"), messages.c.run_id == runs.c.id)
+        .order_by(messages.c.seq)
+    )
+
+
+@Query
+def _notable_steps() -> Statement:
+    has_draft = (steps.c.state == "done") & steps.c.input.is_not(None)
+    has_note = steps.c.state.in_(["queued", "running", "waiting"]) & steps.c.note.is_not(None)
+    return (
+        select(*STEP_KEY, *steps.c["state", "input", "wait_reason", "note"])
+        .where(steps.c.run_id == arg("run_id"), has_draft | has_note)
+        .order_by(*STEP_KEY)
+    )
+
+
+def report(cursor: Cursor, tenant: str, run_id: str) -> RunReport:
+    with cursor.connection.transaction():
+        cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        summary = _summary(cursor, tenant=tenant, run_id=run_id)
+        if not summary:
+            raise not_found(run_id)
+        call_rows, thread_rows, message_rows, step_rows = (
+            query(cursor, run_id=run_id) for query in (_calls, _threads, _messages, _notable_steps)
+        )
+    return RunReport(
+        **_fields(summary[0]),
+        calls=[ModelCall(**row._asdict()) for row in call_rows],
+        threads=_thread_reports(thread_rows, message_rows, step_rows),
+        waiting_for=[
+            _question(row) for row in step_rows if summary[0].status == "waiting" and row.wait_reason
+        ],
+    )
+
+
+def _question(row: Any) -> Question:
+    call = StepInput.model_validate_json(row.input or "{}").call
+    return Question(
+        id=str(StepId(*row[:4])),
+        reason=row.wait_reason,
+        message=row.note,
+        tool=call.name if call else None,
+        arguments=call.arguments if call else None,
+    )
+
+
+def _thread_reports(thread_rows: list[Any], message_rows: list[Any], step_rows: list[Any]) -> list[Thread]:
+    children = {(row.parent_id, row.parent_seq): row.id for row in thread_rows}
+    by_place = {(row.thread_id, row.seq): parse_message(row.body) for row in message_rows}
+    uses, drafts = defaultdict(list), defaultdict(list)
+    for (thread_id, first), message in by_place.items():
+        for seq, call in enumerate(message.calls if isinstance(message, AssistantMessage) else (), first + 1):
+            result = by_place.get((thread_id, seq))
+            assert result is None or isinstance(result, ToolResult)
+            use = ToolUse(
+                seq=seq,
+                tool=call.name,
+                arguments=call.arguments,
+                result=result.text[:_PREVIEW_CHARS] if result else None,
+                problem=result.problem if result else None,
+                thread=children.get((thread_id, seq)),
+            )
+            uses[thread_id].append(use)
+    for row in step_rows:
+        if row.state == "done" and (draft := StepInput.model_validate_json(row.input).rejected):
+            drafts[row.thread_id].append(draft)
+    retrying = {row.thread_id: row.note for row in step_rows if row.state in ("queued", "running")}
+    return [
+        Thread(
+            id=id_, agent=agent, tool_calls=uses[id_], rejected_drafts=drafts[id_], retrying=retrying.get(id_)
+        )
+        for id_, agent, *_ in thread_rows
+    ]
+
+
+@Query
+def _costs() -> Statement:
+    return (
+        select(
+            calls.c.tier,
+            calls.c.model,
+            func.count().label("calls"),
+            *(func.sum(calls.c[name]).label(name) for name in (*Usage.model_fields, "cost_usd")),
+            func.coalesce(func.sum(calls.c.cost_usd).filter(calls.c.estimated), 0).label("estimated_usd"),
+        )
+        .where(
+            calls.c.tenant == arg("tenant"),
+            calls.c.started_at >= func.coalesce(arg("since", Moment), "-infinity"),
+        )
+        .where(or_(arg("user").is_(None), calls.c.user_id == arg("user")))
+        .group_by(calls.c.tier, calls.c.model)
+        .order_by(calls.c.tier, calls.c.model)
+    )
+
+
+def costs(cursor: Cursor, tenant: str, user: str | None, since: datetime | None) -> Costs:
+    lines = [CostLine(**row._asdict()) for row in _costs(cursor, tenant=tenant, user=user, since=since)]
+    return Costs(cost_usd=sum((line.cost_usd for line in lines), Decimal(0)), by_model=lines)

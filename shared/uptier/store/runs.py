@@ -1,0 +1,122 @@
+"""A run's changes of status. Whoever ends one, or brings one back, holds its session's row first."""
+
+from sqlalchemy import Update, exists, func, null, select, update
+
+from uptier.store.database import Database
+from uptier.store.query import Cursor, Query, Statement, arg
+from uptier.store.tables import runs, sessions, steps
+from uptier.store.threads import close_turn
+from uptier_schemas.runs import Status
+
+
+@Query
+def _hold_session() -> Statement:
+    return select(sessions.c.id).where(sessions.c.id == arg("id")).with_for_update(key_share=True)
+
+
+def hold_session(cursor: Cursor, session_id: str) -> None:
+    _hold_session(cursor, id=session_id)
+
+
+@Query
+def _pause() -> Update:
+    return update(runs).where(runs.c.id == arg("id"), runs.c.finished_at.is_(None)).values(status="waiting")
+
+
+def pause(cursor: Cursor, run_id: str) -> None:
+    _pause(cursor, id=run_id)
+
+
+@Query
+def _end() -> Update:
+    later = runs.alias("later")
+    has_next = exists().where(
+        later.c.session_id == runs.c.session_id, later.c.blocked, later.c.status == "queued"
+    )
+    return (
+        update(runs)
+        .where(runs.c.id == arg("id"), runs.c.finished_at.is_(None))
+        .values({name: arg(name) for name in ("status", "answer", "cut_short", "error_code", "error")})
+        .values(finished_at=func.now())
+        .returning((~runs.c.blocked & has_next).label("has_next"))
+    )
+
+
+def end(
+    cursor: Cursor,
+    run_id: str,
+    session_id: str,
+    status: Status,
+    *,
+    answer: str | None = None,
+    cut_short: str | None = None,
+    error_code: str | None = None,
+    error: str | None = None,
+) -> None:
+    """End a run, unless it has ended already, and let the next one of its session go."""
+    rows = _end(
+        cursor,
+        id=run_id,
+        status=status,
+        answer=answer,
+        cut_short=cut_short,
+        error_code=error_code,
+        error=error,
+    )
+    if rows and status == "cancelled":
+        abandon(cursor, run_id, "was cancelled")
+    if rows and rows[0].has_next:
+        if status == "failed":
+            abandon(cursor, run_id, "failed")
+        _unblock_next(cursor, session_id=session_id)
+
+
+@Query
+def _unblock_next() -> Update:
+    waiting = runs.alias("waiting")
+    first = (
+        select(waiting.c.id)
+        .where(waiting.c.session_id == arg("session_id"), waiting.c.blocked, waiting.c.status == "queued")
+        .order_by(waiting.c.number)
+        .limit(1)
+    )
+    return update(runs).where(runs.c.id == first.scalar_subquery()).values(blocked=False)
+
+
+@Query
+def _hold_run() -> Statement:
+    return select(runs.c.id).where(runs.c.id == arg("id")).with_for_update(key_share=True)
+
+
+@Query
+def _cancel_steps() -> Update:
+    return (
+        update(steps)
+        .where(steps.c.run_id == arg("run_id"), steps.c.state.in_(["queued", "running", "waiting"]))
+        .values(state="cancelled", lease=null(), lease_until=null(), due_at=null(), wait_reason=null())
+        .returning(steps.c.seq)
+    )
+
+
+def abandon(cursor: Cursor, run_id: str, how: str) -> None:
+    """Give up a run's open steps, whose late results the fence will then refuse, and close its turn.
+
+    A failed run is abandoned only when its session moves on. Until then it can be retried where it stopped.
+    """
+    _hold_run(cursor, id=run_id)
+    if _cancel_steps(cursor, run_id=run_id):
+        close_turn(cursor, run_id, how)
+
+
+@Query
+def _count_unfinished() -> Statement:
+    return select(func.count().label("runs")).where(runs.c.status.in_(["queued", "running"]))
+
+
+def count_unfinished(database_url: str) -> int:
+    """How many runs, of any tenant, need workers."""
+    database = Database(database_url)
+    try:
+        return int(database.run(_count_unfinished)[0].runs)
+    finally:
+        database.close()

@@ -1,0 +1,116 @@
+"""Queue again what a dead worker or a forgetful broker has lost, and what has become due.
+
+A queued step that nobody takes is either lost or behind a backlog. To tell which, the sweeper sends a
+probe down the same queue. Once a worker receives it, every step sent well before it should have been taken.
+"""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Update, exists, func, null, or_, select, update
+
+from uptier.store.claims import STEP_KEY, run_is_live
+from uptier.store.query import Cursor, Query, Statement, arg, seconds
+from uptier.store.tables import Moment, queues, runs, steps
+from uptier.store.threads import READY_COLUMNS, ready
+from uptier_schemas.decisions import Ready
+from uptier_schemas.runs import Health, QueueHealth
+
+_PROBES_PER_LEASE = 3
+
+
+def _requeuing(condition: ColumnElement[bool]) -> Update:
+    found = (
+        select(*STEP_KEY)
+        .where(steps.c.due_at <= func.now(), condition, exists().where(run_is_live()))
+        .with_for_update(of=steps, skip_locked=True, key_share=True)
+        .cte("found")
+    )
+    return (
+        update(steps)
+        .where(*(column == found.c[column.name] for column in STEP_KEY))
+        .values(state="queued", lease=null(), lease_until=null(), sent_at=func.now())
+        .returning(*READY_COLUMNS)
+    )
+
+
+@Query
+def _expired_or_due() -> Update:
+    # While Postgres was down no worker could renew, so the live ones get a lease's time to do it.
+    has_been_up = func.pg_postmaster_start_time() + seconds("lease_seconds") < func.now()
+    expired = (steps.c.state == "running") & (steps.c.lease_until < func.now()) & has_been_up
+    return _requeuing(expired | ((steps.c.state == "queued") & steps.c.sent_at.is_(None)))
+
+
+def requeue_expired_and_due(cursor: Cursor, lease_seconds: float) -> list[Ready]:
+    return ready(_expired_or_due(cursor, lease_seconds=lease_seconds))
+
+
+def _is_untaken(queue: ColumnElement[str], sent_before: ColumnElement[Any]) -> ColumnElement[bool]:
+    return (steps.c.state == "queued") & (steps.c.kind == queue) & (steps.c.sent_at < sent_before)
+
+
+@Query
+def _probes() -> Update:
+    has_untaken = exists().where(
+        steps.c.due_at <= func.now(),
+        _is_untaken(queues.c.name, func.now() - seconds("grace_seconds")),
+        run_is_live(),
+    )
+    is_routine = queues.c.probed_at < func.now() - seconds("routine_seconds")
+    return (
+        update(queues)
+        .where(or_(is_routine, has_untaken))
+        .values(probed_at=func.now())
+        .returning(queues.c.name, (func.now() - seconds("grace_seconds")).label("sent_before"))
+    )
+
+
+def probes_to_send(cursor: Cursor, grace_seconds: float, lease_seconds: float) -> list[tuple[str, datetime]]:
+    """Each queue to probe, and the time that its probe vouches for. Idle queues are probed for `health`."""
+    return _probes(cursor, grace_seconds=grace_seconds, routine_seconds=lease_seconds / _PROBES_PER_LEASE)
+
+
+@Query
+def _lost() -> Update:
+    answered = update(queues).where(queues.c.name == arg("queue")).values(answered_at=func.now())
+    return _requeuing(_is_untaken(arg("queue"), arg("sent_before", Moment))).add_cte(answered.cte("answered"))
+
+
+def requeue_lost(cursor: Cursor, queue: str, sent_before: datetime) -> list[Ready]:
+    """A probe has come through its queue."""
+    return ready(_lost(cursor, queue=queue, sent_before=sent_before))
+
+
+@Query
+def _queue_health() -> Statement:
+    def count(condition: ColumnElement[bool]) -> Any:
+        is_open = steps.c.due_at.is_not(None) & (steps.c.kind == queues.c.name)
+        return (
+            select(func.count())
+            .select_from(steps)
+            .where(is_open, condition, exists().where(run_is_live()))
+            .scalar_subquery()
+        )
+
+    return select(
+        queues.c.name,
+        count(steps.c.state == "queued").label("queued"),
+        count(steps.c.lease_until > func.now()).label("running"),
+        (queues.c.answered_at > func.now() - seconds("silence_seconds")).label("consuming"),
+    ).order_by(queues.c.name)
+
+
+@Query
+def _unfinished() -> Statement:
+    unfinished = runs.c.status.in_(["queued", "running", "waiting"])
+    return select(runs.c.status, func.count().label("runs")).where(unfinished).group_by(runs.c.status)
+
+
+def health(cursor: Cursor, silence_seconds: float) -> Health:
+    """A queue counts as consumed if a probe has come through it within `silence_seconds`."""
+    rows = _queue_health(cursor, silence_seconds=silence_seconds)
+    return Health(
+        runs={"queued": 0, "running": 0, "waiting": 0, **dict(_unfinished(cursor))},
+        queues=[QueueHealth(**row._asdict()) for row in rows],
+    )

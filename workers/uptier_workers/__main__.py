@@ -1,0 +1,3 @@
+from uptier_workers.cli import main
+
+main()

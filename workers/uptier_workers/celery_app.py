@@ -1,0 +1,60 @@
+"""The Celery app: three step tasks, and the sweeper with its probe."""
+
+from celery import Celery, signals
+
+from uptier.broker import TRANSPORT_OPTIONS, qualified
+from uptier.loop.runtime import Runtime
+from uptier_schemas.config import Config
+from uptier_schemas.decisions import StepId
+
+
+def create_app(config: Config, broker_url: str) -> Celery:
+    app = Celery("uptier", broker=broker_url, set_as_current=True)
+    sweep_seconds = config.workers.sweep_seconds
+    app.conf.update(
+        broker_transport_options=TRANSPORT_OPTIONS,
+        broker_connection_max_retries=None,
+        broker_connection_retry_on_startup=True,
+        accept_content=["json"],
+        task_ignore_result=True,
+        task_acks_late=True,  # with a multiplier of 1, a worker takes no more than it has threads for
+        worker_prefetch_multiplier=1,
+        worker_cancel_long_running_tasks_on_connection_loss=False,  # leases decide who may commit
+        worker_disable_rate_limits=True,
+        worker_enable_remote_control=False,
+        worker_redirect_stdouts=False,
+        beat_scheduler="celery.beat:Scheduler",  # it keeps no file, and two of it do no harm
+        beat_schedule={
+            "sweep": {
+                "task": qualified("sweep"),
+                "schedule": sweep_seconds,
+                "options": {
+                    "queue": qualified("sweep"),
+                    "expires": max(60, 2 * sweep_seconds),
+                    "retry": False,
+                },
+            }
+        },
+    )
+    signals.setup_logging.connect(lambda **_: None, weak=False)  # keeps Celery from replacing our logging
+    return app
+
+
+def register_tasks(app: Celery, runtime: Runtime) -> None:
+    def route(run_id: str, thread_id: str, seq: int, hop: int) -> None:
+        runtime.step("route", StepId(run_id, thread_id, seq, hop))
+
+    def decide(run_id: str, thread_id: str, seq: int, hop: int) -> None:
+        runtime.step("decide", StepId(run_id, thread_id, seq, hop))
+
+    def execute(run_id: str, thread_id: str, seq: int, hop: int) -> None:
+        runtime.step("execute", StepId(run_id, thread_id, seq, hop))
+
+    def sweep() -> None:
+        runtime.sweep()
+
+    def probe(queue: str, sent_before: str) -> None:
+        runtime.probe(queue, sent_before)
+
+    for task in (route, decide, execute, sweep, probe):
+        app.task(name=qualified(task.__name__))(task)

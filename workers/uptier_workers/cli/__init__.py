@@ -1,0 +1,31 @@
+"""The `uptier` command. Each command imports what it needs when it runs, so that all of them start quickly."""
+
+import sys
+
+import typer
+
+from uptier_workers.cli import runs, services
+
+app = typer.Typer(
+    help="Durable background agents that pay for the expensive model only when they need it.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for panel, commands in (("Runs", runs.COMMANDS), ("Services", services.COMMANDS)):
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="uptier")
+    except Exception as error:
+        from uptier.errors import UptierError
+        from uptier_workers.cli.output import tell
+
+        if not isinstance(error, UptierError):
+            raise
+        tell(f"Error: {error}")
+        sys.exit(1)

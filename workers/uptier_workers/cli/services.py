@@ -1,0 +1,138 @@
+"""Commands that set Uptier up, and start, stop and inspect its processes."""
+
+import signal
+from contextlib import suppress
+from importlib.resources import files
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from uptier_workers.cli.output import Json, say, say_json, say_table, tell
+from uptier_workers.cli.runs import open_client
+
+if TYPE_CHECKING:
+    from uptier_schemas.config import Addresses, Config
+
+
+def init() -> None:
+    """Write an uptier.toml to start from."""
+    from uptier.errors import RefusedError
+
+    try:
+        with Path("uptier.toml").open("xb") as file:
+            file.write(files("uptier_workers.cli").joinpath("starter.toml").read_bytes())
+    except OSError as error:
+        raise RefusedError(f"uptier.toml was not written: {error.strerror}.") from None
+    say('Wrote uptier.toml. Try: uptier run "What is 17.5% of 2,340?"')
+
+
+def up(
+    detach: Annotated[bool, Option("--detach", "-d", help="Return once it is ready.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Start the local stack, and show its logs until Ctrl-C."""
+    from uptier.home import home
+    from uptier_workers import stack
+
+    was_up = stack.addresses() is not None
+    client = open_client()
+    client.check_config()
+    stack.ensure(client.config, "own-workers")
+    if as_json:
+        say_json(stack.status())
+    if detach:
+        tell(f"Uptier is up in {home()}. `uptier down` stops it.")
+        return
+    tell(f"Uptier is up in {home()}. Ctrl-C {'leaves it running' if was_up else 'stops it'}.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        stack.follow_logs()
+    if not was_up:
+        down()
+
+
+def down(as_json: Json = False) -> None:
+    """Stop the local stack. Unfinished runs go on when it next starts."""
+    from uptier_workers import stack
+
+    stack.down()
+    if as_json:
+        say_json(stack.status())
+    tell("Uptier is down.")
+
+
+def status(as_json: Json = False) -> None:
+    """Show what is running and what is queued. Exits with 1 if work cannot get done."""
+    from uptier_workers import stack
+
+    client = open_client()
+    local = stack.status() if client.config.uses_local_stack else None
+    health = client.health() if local is None or stack.addresses() else None
+    processes = local.processes if local else []
+    healthy = bool(health and all(queue.consuming or queue.running for queue in health.queues))
+    healthy = healthy and all(process.running for process in processes)
+    if as_json:
+        say_json(
+            {
+                "healthy": healthy,
+                **(local.model_dump() if local else {}),
+                **(health.model_dump() if health else {}),
+            }
+        )
+    elif health is None:
+        say("The local stack is down. `uptier up` starts it, as does any command that needs it.")
+    else:
+        if local:
+            say(f"Local stack in {local.home}, serving {local.config or 'the default settings'}\n")
+            say_table(["PROCESS", "PID"], ((each.name, each.pid or "not running") for each in processes))
+            say("")
+        rows = (
+            (
+                each.name,
+                each.queued,
+                each.running,
+                "consumed" if each.consuming else "busy" if each.running else "NOT CONSUMED",
+            )
+            for each in health.queues
+        )
+        say_table(["QUEUE", "QUEUED", "RUNNING", "STATE"], rows)
+        say("\nRuns: " + ", ".join(f"{count:,} {state}" for state, count in health.runs.items()))
+    raise Exit(0 if healthy else 1)
+
+
+def worker(
+    queues: Annotated[
+        str, Option("--queues", "-Q", help="Separated by commas.")
+    ] = "route,decide,execute,sweep",
+) -> None:
+    """Run a Celery worker."""
+    from uptier_workers.processes import run_worker
+
+    raise Exit(run_worker(*_config_and_servers(), [queue.strip() for queue in queues.split(",")]))
+
+
+def beat() -> None:
+    """Run Celery beat, which schedules the sweeper."""
+    from uptier_workers.processes import run_beat
+
+    run_beat(*_config_and_servers())
+
+
+def migrate() -> None:
+    """Create or upgrade the database's tables."""
+    from uptier.store import migrations
+
+    migrations.migrate(_config_and_servers()[1].database_url)
+    say(f"The database is at format {migrations.revisions()[-1]}.")
+
+
+def _config_and_servers() -> tuple["Config", "Addresses"]:
+    from uptier.config import load_config
+    from uptier_workers import stack
+
+    config = load_config()
+    return config, config.addresses or stack.ensure(config, "servers")
+
+
+COMMANDS = (init, up, down, status, worker, beat, migrate)

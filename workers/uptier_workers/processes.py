@@ -1,0 +1,81 @@
+"""Run a worker or beat in this process, until it is told to stop."""
+
+import gc
+import os
+import resource
+import socket
+from collections.abc import Sequence
+
+import structlog
+
+from uptier.broker import QUEUES, Broker, qualified
+from uptier.errors import ConfigError, unknown
+from uptier.ladder import check_keys
+from uptier.loop.runtime import Runtime
+from uptier.store.migrations import migrate
+from uptier_schemas.config import Addresses, Config
+from uptier_workers.celery_app import create_app, register_tasks
+from uptier_workers.logs import configure_logs
+
+_OPEN_FILES = 10_240
+
+log = structlog.get_logger()
+
+
+def run_worker(config: Config, addresses: Addresses, queues: Sequence[str]) -> int:
+    for queue in queues:
+        if queue not in QUEUES:
+            raise ConfigError(unknown("queue", queue, QUEUES))
+    if "decide" in queues:
+        check_keys(config)
+    migrate(addresses.database_url)
+    _prepare(addresses)
+    _allow_a_socket_for_each_thread()
+    app = create_app(config, addresses.broker_url)
+    register_tasks(app, Runtime(config, addresses))
+    settings = config.workers
+    # A worker for tools alone leaves what it cannot start soon on the queue, for other workers.
+    threads = (
+        min(settings.threads, 2 * settings.tool_processes) if set(queues) == {"execute"} else settings.threads
+    )
+    worker = app.Worker(
+        hostname=f"uptier-{os.getpid()}@{socket.gethostname()}",
+        queues=[qualified(queue) for queue in queues],
+        pool="threads",
+        concurrency=threads,
+        quiet=True,
+        without_gossip=True,
+        without_mingle=True,
+        without_heartbeat=True,
+    )
+    gc.freeze()  # what has been imported is never garbage, so collections need not walk it
+    log.info("worker started", queues=list(queues), threads=threads)
+    worker.start()
+    return int(worker.exitcode or 0)
+
+
+def run_beat(config: Config, addresses: Addresses) -> None:
+    _prepare(addresses)
+    log.info("beat started", sweep_seconds=config.workers.sweep_seconds)
+    create_app(config, addresses.broker_url).Beat(quiet=True).run()
+
+
+def _prepare(addresses: Addresses) -> None:
+    configure_logs()
+    for name in (
+        "CELERY_BROKER_URL",
+        "CELERY_BROKER_READ_URL",
+        "CELERY_BROKER_WRITE_URL",
+        "CELERY_RESULT_BACKEND",
+    ):
+        os.environ.pop(name, None)  # meant for another program, yet Celery would prefer them to our settings
+    broker = Broker(addresses.broker_url)
+    broker.check()
+    broker.close()
+
+
+def _allow_a_socket_for_each_thread() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
+    if 0 <= soft < wanted:  # macOS starts with 256
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
