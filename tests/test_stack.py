@@ -18,7 +18,7 @@ import psycopg
 import pytest
 
 from uptier.config import load_config
-from uptier.errors import ConfigError, RefusedError, UnreachableError
+from uptier.errors import RefusedError, UnreachableError
 from uptier_schemas.config import Config
 from uptier_workers import stack
 from uptier_workers.stack import Servers, postgres, service
@@ -121,10 +121,12 @@ def living(processes: list[psutil.Process]) -> list[psutil.Process]:
     return found
 
 
-def command(*arguments: object) -> subprocess.CompletedProcess[str]:
+def command(config: Config) -> subprocess.CompletedProcess[str]:
     """Capturing both pipes also proves that nothing which it started holds them open."""
-    line = [sys.executable, "-X", "importtime", "-m", "uptier_workers.stack", *map(str, arguments)]
-    return subprocess.run(line, capture_output=True, text=True, timeout=100, check=False)
+    line = [sys.executable, "-X", "importtime", "-m", "uptier_workers.stack", "own-workers"]
+    return subprocess.run(
+        line, input=config.model_dump_json(), capture_output=True, text=True, timeout=100, check=False
+    )
 
 
 @pytest.mark.parametrize("name", ["a b 한", "긴 이름, " * 10])
@@ -200,15 +202,9 @@ def test_looking_starts_nothing(home: Path) -> None:
     assert not home.exists()
 
 
-def test_a_home_that_cannot_be_made_is_named(config: Config, home: Path) -> None:
-    home.write_text("a file")
-    with pytest.raises(ConfigError, match="UPTIER_HOME"):
-        stack.ensure(config, workers=False)
-
-
 def test_commands_share_one_stack_which_recovers_from_any_kill(config: Config, home: Path) -> None:
     with ThreadPoolExecutor() as pool:
-        results = list(pool.map(lambda _: command("--workers", "--config", config.path), range(3)))
+        results = list(pool.map(lambda _: command(config), range(3)))
     addresses = stack.addresses()
     assert addresses
     assert [json.loads(each.stdout) for each in results] == [addresses.model_dump()] * 3
@@ -218,10 +214,9 @@ def test_commands_share_one_stack_which_recovers_from_any_kill(config: Config, h
     assert all(os.getsid(pid) != os.getsid(0) for pid in first.values())
     assert not any(KEY.encode() in file.read_bytes() for file in home.glob("[rl]*/*") if file.is_file())
 
-    imported = {
-        line.split()[-1] for line in command("--workers", "--config", config.path).stderr.splitlines()
-    }
+    imported = {line.split()[-1] for line in command(config).stderr.splitlines()}
     assert not imported & {"celery", "huggingface_hub", "psycopg", "rattler", "rich", "sqlalchemy"}
+    stack.ensure(config, "own-workers")
     assert pids() == first
 
     os.kill(first["beat"], signal.SIGKILL)
@@ -232,7 +227,7 @@ def test_commands_share_one_stack_which_recovers_from_any_kill(config: Config, h
         with suppress(psutil.NoSuchProcess):
             process.kill()
     eventually(lambda: not living(everything))
-    assert stack.ensure(config, workers=True) == addresses
+    assert stack.ensure(config, "own-workers") == addresses
     assert list(pids()) == list(first)
 
     everything = with_keepers_and_children(*pids().values())
@@ -244,17 +239,17 @@ def test_commands_share_one_stack_which_recovers_from_any_kill(config: Config, h
 def test_another_config_takes_over_only_when_no_run_is_unfinished(
     config: Config, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
 ) -> None:
-    stack.ensure(config, workers=True)
+    stack.ensure(config, "own-workers")
     first = pids()
     other = project(tmp_path / "other")
     with monkeypatch.context() as busy:
         busy.setattr("uptier.store.runs.count_unfinished", lambda _: 2)
         with pytest.raises(RefusedError, match=r"desk/uptier\.toml and has 2 unfinished runs"):
-            stack.ensure(other, workers=True)
-        stack.ensure(other, workers=False)
+            stack.ensure(other, "own-workers")
+        stack.ensure(other, "any-workers")
     assert pids() == first
 
-    stack.ensure(other, workers=True)
+    stack.ensure(other, "own-workers")
     eventually(lambda: list(pids()) == list(first))
     assert [name for name, pid in pids().items() if pid == first[name]] == ["postgres", "redis"]
     assert psutil.Process(pids()["tools"]).cwd() == str(other.folder)
@@ -275,9 +270,12 @@ def test_the_fingerprint_follows_settings_keys_and_tools(
     assert "desk_tools" not in sys.modules
 
 
-def test_the_module_reports_an_error_as_json(tmp_path: Path) -> None:
-    result = command("--config", tmp_path / "missing.toml")
-    assert (result.returncode, json.loads(result.stdout)["code"]) == (1, "config")
+def test_the_module_reports_an_error_as_json(config: Config, home: Path) -> None:
+    home.write_text("a file where the home should be")
+    result = command(config)
+    problem = json.loads(result.stdout)
+    assert (result.returncode, problem["code"]) == (1, "config")
+    assert "UPTIER_HOME" in problem["message"]
 
 
 def test_a_program_that_cannot_start_is_quoted(kept: Service) -> None:

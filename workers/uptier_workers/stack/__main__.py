@@ -1,21 +1,23 @@
-"""Start the local stack for a program that may not import it, and answer in one line of JSON."""
+"""Start the local stack for a program that may not import it: a config in, addresses out, as JSON."""
 
 import argparse
 import json
 import sys
+from typing import get_args
 
-from uptier.config import load_config
 from uptier.errors import UptierError
+from uptier.home import Need
+from uptier_schemas.config import Config
 from uptier_workers.stack import ensure
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m uptier_workers.stack", description=__doc__)
-    parser.add_argument("--workers", action="store_true", help="start the workers as well as the servers")
-    parser.add_argument("--config", metavar="PATH", help="the config file")
-    arguments = parser.parse_args()
+    parser.add_argument("need", choices=get_args(Need))
+    need = parser.parse_args().need
+    config = Config.model_validate_json(sys.stdin.buffer.read())
     try:
-        print(ensure(load_config(arguments.config), workers=arguments.workers).model_dump_json())
+        print(ensure(config, need).model_dump_json())
     except UptierError as error:
         print(json.dumps({"code": error.code, "message": str(error)}))
         sys.exit(1)

@@ -20,7 +20,8 @@ def fingerprint(config: Config) -> str:
     # `python` and `python3` of one environment are the same interpreter.
     interpreter = [sys.prefix, os.path.realpath(sys.executable)]
     parts = [
-        config.model_dump(mode="json"),
+        # Validated afresh, so that a default of 15 and the 15.0 that comes back from JSON are the same.
+        Config.model_validate(config.model_dump()).model_dump_json(),
         _keys(config),
         [(str(file), file.stat().st_mtime_ns) for file in files],
         interpreter,

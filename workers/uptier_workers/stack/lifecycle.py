@@ -5,11 +5,10 @@ from pathlib import Path
 
 import uptier
 from uptier.errors import ConfigError
-from uptier.home import home
+from uptier.home import Need, home
 from uptier_schemas.base import Contract
 from uptier_schemas.config import Addresses, Config
-from uptier_workers.stack import folders, models, service
-from uptier_workers.stack import workers as celery
+from uptier_workers.stack import folders, models, service, workers
 from uptier_workers.stack.servers import SERVERS, Servers
 from uptier_workers.stack.service import Service
 
@@ -27,7 +26,7 @@ class StackStatus(Contract):
     processes: list[ProcessStatus]
 
 
-def ensure(config: Config, *, workers: bool) -> Addresses:
+def ensure(config: Config, need: Need) -> Addresses:
     """Start whatever is not running, and return once it is ready. It outlives the calling process."""
     if not config.uses_local_stack:
         raise ConfigError(
@@ -37,14 +36,13 @@ def ensure(config: Config, *, workers: bool) -> Addresses:
     servers = Servers(home())
     addresses = servers.start()
     _migrate(addresses.database_url)
-    local = {tier.model for tier in config.tiers if tier.provider == "local"}
-    if workers and not (celery.are_serving(config) and (not local or models.are_served(local))):
+    if not _is_met(config, need):
         with _turn():
             servers.start()  # The turn before this one may have been `down`'s.
-            celery.refuse_if_busy_with_another(config, addresses.database_url)
-            if local:
-                models.serve(local)
-            celery.serve(config, servers)
+            if not _is_met(config, need):
+                workers.refuse_if_busy_with_another(config, addresses.database_url)
+                models.serve(config)
+                workers.serve(config, servers)
     return addresses
 
 
@@ -52,14 +50,14 @@ def down() -> None:
     """Stop every process of this home. Unfinished runs go on at the next start."""
     if (home() / "run").exists():
         with _turn():
-            service.stop(*celery.services())
+            service.stop(*workers.services())
             models.stop()
             Servers(home()).stop()
 
 
 def status() -> StackStatus:
     processes = []
-    for name in (*SERVERS, models.MODELS, *celery.WORKERS):
+    for name in (*SERVERS, models.MODELS, *workers.WORKERS):
         each = Service(home(), name)
         if name != models.MODELS or each.record():
             pid = each.pid()
@@ -67,13 +65,23 @@ def status() -> StackStatus:
         processes += [
             ProcessStatus(name=f"{name} (draining)", pid=pid, running=True) for pid in each.draining()
         ]
-    served = celery.last_served()
+    served = workers.last_served()
     return StackStatus(home=home(), config=served.path if served else None, processes=processes)
 
 
 def addresses() -> Addresses | None:
     """Where the servers listen, if Postgres runs."""
     return Servers(home()).addresses if Service(home(), "postgres").pid() else None
+
+
+def _is_met(config: Config, need: Need) -> bool:
+    match need:
+        case "servers":
+            return True
+        case "any-workers":
+            return workers.are_up() and not models.have_died()
+        case "own-workers":
+            return workers.are_serving(config) and models.are_served(config)
 
 
 def _turn() -> AbstractContextManager[None]:

@@ -5,6 +5,7 @@ import socket
 import sys
 
 from uptier.home import LOCAL_CONTEXT_TOKENS, home, models_url_file
+from uptier_schemas.config import Config
 from uptier_workers.stack import folders, service, weights
 from uptier_workers.stack.keeper import Launch, write_atomically
 from uptier_workers.stack.programs import ollama_program
@@ -16,29 +17,43 @@ Using small local models (360 million and 1.7 billion parameters). They are enou
 wrong on real work. For that, set ANTHROPIC_API_KEY or configure tiers in uptier.toml."""
 
 
-def are_served(models: set[str]) -> bool:
-    running = Service(home(), MODELS).is_kept() and models_url_file().exists()
-    return running and all(map(weights.is_imported, models))
+def are_served(config: Config) -> bool:
+    return all(_is_up() and weights.is_imported(model) for model in _models_of(config))
 
 
-def serve(models: set[str]) -> None:
-    """Start the server if need be, and give it those of the models that it lacks."""
-    server = Service(home(), MODELS)
-    if not (server.is_kept() and models_url_file().exists()):
-        print(_NOTICE, file=sys.stderr)
+def have_died() -> bool:
+    return models_url_file().exists() and not _is_up()
+
+
+def serve(config: Config) -> None:
+    """Run the server if the config has local tiers, and give it those of their models that it lacks."""
+    models = _models_of(config)
+    if have_died():
         stop()
+    if models and not _is_up():
+        server = Service(home(), MODELS)
+        print(_NOTICE, file=sys.stderr)
+        service.stop(server)
         port = _free_port()
         url = f"http://127.0.0.1:{port}"
         server.start(Launch([str(ollama_program()), "serve"], cwd=str(home())), _environment(url))
         service.wait_until(lambda: _listens(port), server)
         write_atomically(models_url_file(), url)
-    for model in sorted(models):
+    for model in models:
         weights.ensure_imported(model, _environment(models_url_file().read_text()))
 
 
 def stop() -> None:
     models_url_file().unlink(missing_ok=True)
     service.stop(Service(home(), MODELS))
+
+
+def _models_of(config: Config) -> list[str]:
+    return [tier.model for tier in config.tiers if tier.provider == "local"]
+
+
+def _is_up() -> bool:
+    return models_url_file().exists() and Service(home(), MODELS).is_kept()
 
 
 def _environment(url: str) -> dict[str, str]:

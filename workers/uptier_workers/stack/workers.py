@@ -36,6 +36,11 @@ def last_served() -> Served | None:
         return None
 
 
+def are_up() -> bool:
+    last = last_served()
+    return last is not None and last.ready and all(each.is_kept() for each in services())
+
+
 def are_serving(config: Config) -> bool:
     return last_served() == _served(config) and all(each.is_kept() for each in services())
 
