@@ -57,7 +57,7 @@ class World:
                     client.run(summary.id).cancel()
             client.close()
         logs = self.deployment.logs()
-        assert "step crashed" not in logs, logs[logs.index("step crashed") - 2000 :][:6000]
+        assert [line for line in logs.splitlines() if "step crashed" in line or "raised unexpected" in line] == []
 
     def claude(self, name, model, **more):
         return {

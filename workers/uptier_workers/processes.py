@@ -4,9 +4,11 @@ import gc
 import os
 import resource
 import socket
+import warnings
 from collections.abc import Sequence
 
 import structlog
+from celery.exceptions import SecurityWarning
 
 from uptier.broker import QUEUES, Broker, qualified
 from uptier.errors import ConfigError, unknown
@@ -62,6 +64,7 @@ def run_beat(config: Config, addresses: Addresses) -> None:
 
 def _prepare(addresses: Addresses) -> None:
     configure_logs()
+    warnings.simplefilter("ignore", SecurityWarning)  # about root and pickle, and we accept only JSON
     for name in (
         "CELERY_BROKER_URL",
         "CELERY_BROKER_READ_URL",

@@ -20,7 +20,7 @@ from uptier.store.database import Database
 from uptier.tools.processes import ToolProcesses
 from uptier.transcript import Transcript, Transcripts
 from uptier_schemas.config import Addresses, Config
-from uptier_schemas.decisions import Fail, Finish, Ready, StepId, StepKind, Wait
+from uptier_schemas.decisions import Claim, Fail, Finish, Ready, StepId, StepKind, Wait
 
 _PATIENCE_SECONDS = 900  # a reply that has been paid for is worth keeping through a restart of Postgres
 _NO_MESSAGES = 2**31 - 1
@@ -79,26 +79,26 @@ class Runtime:
             log.info("step queued again", run=step.run_id, step=str(step), kind=kind, why=why)
 
     def _step(self, lease: Lease, transcript: Transcript | None) -> tuple[Work, list[Ready]]:
-        situation = self._claim(lease, transcript)
-        work = Work(Fail("internal", ""))
+        def read() -> tuple[Claim, list[str]]:
+            known = len(transcript.messages) if transcript else _NO_MESSAGES
+            return self._database.run(claims.claim, lease.step, lease.token, self._settings.lease_seconds, known)
+
+        def situate(claim: Claim, unseen: list[str]) -> Situation:
+            thread = transcript or Transcript()
+            thread.extend(unseen)
+            return Situation(self._snapshot(claim.snapshot_id), claim, thread)
+
+        claim, unseen = read()
+        lease.allow(self._settings.model_timeout_seconds)
+        work = None
         try:
-            work = self._work(situation, lease, lambda: self._claim(lease, transcript))
-            return work, self._database.run(commit, situation.claim, work)
+            work = self._work(situate(claim, unseen), lease, lambda: situate(*read()))
+            return work, self._database.run(commit, claim, work)
         except (LeaseLostError, UnreachableError):
             raise
         except Exception as error:
-            work = Work(_failure(lease.step, error), work.settlement)
-            return work, self._database.run(commit, situation.claim, work)
-
-    def _claim(self, lease: Lease, transcript: Transcript | None) -> Situation:
-        known = len(transcript.messages) if transcript else _NO_MESSAGES
-        claim, unseen = self._database.run(
-            claims.claim, lease.step, lease.token, self._settings.lease_seconds, known
-        )
-        lease.allow(self._settings.model_timeout_seconds)
-        transcript = transcript or Transcript()
-        transcript.extend(unseen)
-        return Situation(self._snapshot(claim.snapshot_id), claim, transcript)
+            work = Work(_failure(lease.step, error), work.settlement if work else None)
+            return work, self._database.run(commit, claim, work)
 
     def _work(self, situation: Situation, lease: Lease, reread: Callable[[], Situation]) -> Work:
         claim = situation.claim

@@ -31,7 +31,7 @@ class Append(NamedTuple):
         message = self.message
         expected = len(message.calls) if isinstance(message, AssistantMessage) else 0
         follow_ups = [
-            {**each._asdict(), "input": each.input and each.input.model_dump_json(exclude_defaults=True)}
+            {**each._asdict(), "input": each.input and each.input.model_dump_json(exclude_none=True)}
             for each in self.follow_ups
         ]
         return {
