@@ -45,7 +45,10 @@ class Deployment:
         self.broker_url = f"{addresses.broker_url}?virtual_host={redis_number}"
         self.redis = redis.Redis(unix_socket_path=str(servers.redis_socket), db=redis_number)
         self.redis.flushdb()
-        self.settings = settings or {"tools": ["tests.sample_tools"], "workers": dict(QUICK)}
+        self.settings = settings or {
+            "tools": ["tests.sample_tools", "tests.guarded_tools"],
+            "workers": dict(QUICK),
+        }
         self.processes = {}
         migrate(self.database_url)
 

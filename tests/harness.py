@@ -57,7 +57,9 @@ class World:
                     client.run(summary.id).cancel()
             client.close()
         logs = self.deployment.logs()
-        assert [line for line in logs.splitlines() if "step crashed" in line or "raised unexpected" in line] == []
+        assert [
+            line for line in logs.splitlines() if "step crashed" in line or "raised unexpected" in line
+        ] == []
 
     def claude(self, name, model, **more):
         return {
@@ -96,10 +98,13 @@ class World:
             "database_url": self.deployment.database_url,
             "broker_url": self.deployment.broker_url,
             "tenant": self.tenant,
+            "tools": ["tests.sample_tools"],
             "tiers": [self.claude("STANDARD", HAIKU), self.claude("ADVANCED", SONNET)],
             **({"teams": {"default": {"agents": ["researcher"]}}} if solo else {}),
         }
-        return write_toml(self.folder / "uptier.toml", {**base, **self.deployment.settings, **settings})
+        return write_toml(
+            self.folder / "uptier.toml", {**base, "workers": self.deployment.settings["workers"], **settings}
+        )
 
     def client(self, script=None, **settings):
         self.sim.script = script or self.sim.script

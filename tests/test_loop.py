@@ -233,9 +233,7 @@ def test_parallel_specialists_take_turns_at_a_budget_that_covers_one_call_at_a_t
 
     assert report.status == "succeeded"
     specialists = [request for request in world.sim.requests if not is_supervisor(request)]
-    assert all(
-        one.finished_at <= other.arrived_at for one, other in pairwise(specialists)
-    )
+    assert all(one.finished_at <= other.arrived_at for one, other in pairwise(specialists))
     assert report.cost_usd == world.sim.bill() < Decimal("0.3")
 
 

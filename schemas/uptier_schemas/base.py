@@ -10,7 +10,9 @@ class Contract(BaseModel):
     """Immutable, and strict about unknown fields, so that a misspelling is an error."""
 
     # Validators are built on first use: a command touches few contracts and should start quickly.
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False, hide_input_in_errors=True)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False, hide_input_in_errors=True
+    )
 
 
 Usd = Annotated[Decimal, Field(ge=0)]

@@ -76,7 +76,7 @@ class ToolSpec(Contract):
     min_tier: str | None = None
     local_only: bool = False
     after: str | None = None
-    """A constrained tier is offered this tool only once it has called that one."""
+    """A constrained tier is offered this tool only as the step after that one."""
 
 
 class Agent(Contract):
@@ -84,6 +84,8 @@ class Agent(Contract):
     prompt: str
     tools: dict[str, ToolSpec]
     min_tier: int = 0
+    specialists: dict[str, str] = {}
+    """For a supervisor: what each of its specialists does."""
 
     @property
     def prefix_bytes(self) -> int:

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from uptier.errors import ConfigError, unknown
 from uptier.home import LOCAL_MODELS
-from uptier_schemas.config import Config
+from uptier_schemas.config import SUPERVISOR, AgentConfig, Config
 
 HOSTED_TIERS = [
     {"name": "STANDARD", "provider": "anthropic", "model": "claude-haiku-5-5"},
@@ -40,7 +40,7 @@ def load_config(path: str | Path | None = None, environ: Mapping[str, str] = os.
         config = Config.model_validate({**settings, "path": file})
     except ValidationError as error:
         raise ConfigError(f"{file or 'Settings'}: {explain(error, Config)}") from None
-    return _with_local_models(config)
+    return _with_local_models(_with_local_minimums(config) if settings["tiers"] is LOCAL_TIERS else config)
 
 
 def explain(error: ValidationError, model: type[BaseModel], kind: str = "setting") -> str:
@@ -112,6 +112,15 @@ def _variables(names: list[str]) -> Iterator[str]:
     yield from names
     for section in ("caps", "workers"):
         yield from (f"{section}__{name}" for name in _settings_of(_model_at(Config, (section,))))
+
+
+def _with_local_minimums(config: Config) -> Config:
+    """The smaller default model picks specialists at random and writes wrong SQL, with no sign of trouble."""
+    agents = dict(config.agents)
+    for name in (SUPERVISOR, "analyst"):
+        agent = agents.get(name, AgentConfig())
+        agents[name] = agent.model_copy(update={"min_tier": agent.min_tier or config.tiers[-1].name})
+    return config.model_copy(update={"agents": agents})
 
 
 def _with_local_models(config: Config) -> Config:

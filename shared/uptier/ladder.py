@@ -54,7 +54,7 @@ def _complete(tier: TierConfig) -> Tier:
             "`price = { input = …, output = … }` in USD per million tokens, or `local = true` if it is your own."
         )
     window = tier.context_tokens or (LOCAL_CONTEXT_TOKENS if is_builtin else known_window)
-    usual_output = 512 if is_builtin else 16_000 if is_claude else 4096
+    usual_output = 1024 if is_builtin else 16_000 if is_claude else 4096
     output = tier.max_output_tokens or min(usual_output, window // 4 if window else usual_output)
     if window and output >= window:
         raise ConfigError(

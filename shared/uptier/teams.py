@@ -17,33 +17,33 @@ _GROUND_RULES = (
 )
 _BUILT_IN = {
     SUPERVISOR: AgentConfig(
-        prompt="You lead a team of specialists, and do no work yourself. Delegate each part of the user's request"
-        " to the specialist that suits it, several at once when the parts are independent. A specialist sees the"
-        " user's latest request and your brief, nothing else. When their reports answer the request, give the"
-        " user the complete answer." + _GROUND_RULES,
+        prompt="You lead a team of specialists, and do no work yourself. Delegate each part of the user's"
+        " request to the specialist that suits it, several at once when the parts are independent. A"
+        " specialist sees the user's latest request and your brief, nothing else. When their reports answer"
+        " the request, give the user the complete answer." + _GROUND_RULES,
     ),
     "researcher": AgentConfig(
-        description="Finds facts, and reads and summarises attached files.",
-        prompt="You are a researcher. Find the facts that you are asked for, with your tools where they help, and"
-        " report them with their sources." + _GROUND_RULES,
+        description="Look up general facts, or read an attached file",
+        prompt="You are a researcher. Find the facts that you are asked for, with your tools where they"
+        " help, and report them with their sources." + _GROUND_RULES,
         tools=["read_file", "now", "*"],
     ),
     "analyst": AgentConfig(
-        description="Answers questions about data and numbers: queries the databases with SQL, and calculates.",
-        prompt="You are a data analyst. Get every figure from your tools and never guess one. Look at the tables"
-        " before you query them. Report the result and how you got it." + _GROUND_RULES,
+        description="Query the database with SQL, or calculate numbers",
+        prompt="You are a data analyst. Get every figure from your tools and never guess one. Look at the"
+        " tables before you query them. Report the result and how you got it." + _GROUND_RULES,
         tools=["list_tables", "describe_table", "query", "calculate", "read_file", "now", "*"],
     ),
     "coder": AgentConfig(
-        description="Writes and explains program code. Cannot run it.",
-        prompt="You are a programmer. Write correct, plain code for what you are asked. You cannot run it, so never"
-        " claim that you did." + _GROUND_RULES,
+        description="Write program code",
+        prompt="You are a programmer. Write correct, plain code for what you are asked. You cannot run it,"
+        " so never claim that you did." + _GROUND_RULES,
         tools=["read_file"],
     ),
     "reviewer": AgentConfig(
-        description="Checks a draft that you put in the brief for errors and gaps.",
-        prompt="You are a reviewer. Check the work that you are given against the request. List its errors and gaps,"
-        " the worst first, or say that it is sound." + _GROUND_RULES,
+        description="Proofread or check a draft",
+        prompt="You are a reviewer. Check the work that you are given against the request. List its errors"
+        " and gaps, the worst first, or say that it is sound." + _GROUND_RULES,
         tools=["read_file", "calculate"],
     ),
 }
@@ -69,7 +69,11 @@ def build_snapshot(config: Config, team_name: str, tiers: tuple[Tier, ...], tool
     }
     has_supervisor = len(team.agents) > 1
     if has_supervisor:
-        agents[SUPERVISOR] = _agent(SUPERVISOR, settings[SUPERVISOR], tiers, _delegation(settings, agents))
+        about = {
+            name: settings[name].description or agents[name].prompt.partition("\n")[0] for name in agents
+        }
+        supervisor = _agent(SUPERVISOR, settings[SUPERVISOR], tiers, [_delegation(about, agents)])
+        agents[SUPERVISOR] = supervisor.model_copy(update={"specialists": about})
     smallest_window = min(
         (tier.context_tokens for tier in tiers if tier.context_tokens), default=2 * _MAX_PAGE_CHARS
     )
@@ -141,21 +145,16 @@ def _tools(agent: str, settings: AgentConfig, toolbox: Toolbox, tiers: tuple[Tie
     ]
 
 
-def _delegation(settings: Mapping[str, AgentConfig], specialists: Mapping[str, Agent]) -> list[ToolSpec]:
-    roster = []
+def _delegation(about: Mapping[str, str], specialists: Mapping[str, Agent]) -> ToolSpec:
+    lines = ["Give a brief to a specialist, and get its report."]
     for name, agent in specialists.items():
-        own_tools = [tool for tool in agent.tools if tool not in BUILT_IN_NAMES]
-        about = settings[name].description or agent.prompt.partition("\n")[0]
-        roster.append(f"- {name}: {about}" + (f" Tools: {', '.join(own_tools)}." if own_tools else ""))
+        tools = [tool for tool in agent.tools if tool != stored.read_result.name]
+        lines.append(f"- {name}: {about[name]}" + (f" (tools: {', '.join(tools)})" if tools else ""))
     properties = {"agent": {"type": "string", "enum": list(specialists)}, "brief": {"type": "string"}}
-    delegate = ToolSpec(
-        name=DELEGATE,
-        description="\n".join(["Give a brief to a specialist, and get its report.", *roster]),
-        parameters={
-            "type": "object",
-            "properties": properties,
-            "required": list(properties),
-            "additionalProperties": False,
-        },
-    )
-    return [delegate]
+    parameters = {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+    return ToolSpec(name=DELEGATE, description="\n".join(lines), parameters=parameters)

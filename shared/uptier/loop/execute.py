@@ -101,9 +101,7 @@ def _deliver(situation: Situation, call: ToolCall, text: str, problem: Problem |
     step, page_chars, whole = situation.claim.id, situation.snapshot.page_chars, None
     if len(text) > page_chars and call.name not in stored.TOOLS:
         name = f"r{step.seq}-{step.thread_id[-8:]}"
-        whole, text = (
-            (name, text),
-            stored.page(text[:page_chars], 0, len(text), f'call read_result with name="{name}" and'),
-        )
+        whole = (name, text)
+        text = stored.page("result", name, text[:page_chars], 0, len(text))
     result = ToolResult(call_id=call.id, text=text if text.strip() else "(empty)", problem=problem)
     return Deliver(result, situation.standing.next_step, whole)

@@ -81,7 +81,9 @@ class Runtime:
     def _step(self, lease: Lease, transcript: Transcript | None) -> tuple[Work, list[Ready]]:
         def read() -> tuple[Claim, list[str]]:
             known = len(transcript.messages) if transcript else _NO_MESSAGES
-            return self._database.run(claims.claim, lease.step, lease.token, self._settings.lease_seconds, known)
+            return self._database.run(
+                claims.claim, lease.step, lease.token, self._settings.lease_seconds, known
+            )
 
         def situate(claim: Claim, unseen: list[str]) -> Situation:
             thread = transcript or Transcript()

@@ -37,54 +37,33 @@ class OpenAIProvider:
         key = (prompt.snapshot_id, prompt.agent.name)
         if key not in self._openings:
             self._openings[key] = self._opening(prompt.agent)
-        pieces = prompt.transcript.encoded(
-            type(self).__name__, lambda message, _: b"," + to_json(self._message(message))
+        no_tools = b',"tool_choice":"none"' if prompt.answer_only and prompt.agent.tools else b""
+        return b"".join(
+            [self._openings[key], *prompt.transcript.encoded("openai", _piece), b"]", no_tools, b"}"]
         )
-        ending = b"," + to_json(ending)[1:] if (ending := self._ending(prompt)) else b"}"
-        return b"".join([self._openings[key], *pieces, b"]", ending])
 
-    def _opening(self, agent: Agent) -> bytes:
+    def _settings(self) -> dict[str, Any]:
         tier = self._tier
         is_openai_itself = (tier.base_url or "").startswith("https://api.openai.com")
-        body = {
+        return {
             "model": tier.model,
             "stream": True,
             "stream_options": {"include_usage": True},
             "max_completion_tokens" if is_openai_itself else "max_tokens": tier.max_output_tokens,
             **({"reasoning_effort": tier.effort} if tier.effort else {}),
-            **self._prefix(agent),
         }
+
+    def _opening(self, agent: Agent) -> bytes:
+        """Everything up to the system message, after which the list of messages is left open."""
+        body = self._settings()
+        if agent.tools:
+            described = (
+                tool.model_dump(include={"name", "description", "parameters"})
+                for tool in agent.tools.values()
+            )
+            body["tools"] = [{"type": "function", "function": function} for function in described]
+        body["messages"] = [{"role": "system", "content": agent.prompt}]
         return to_json(body).removesuffix(b"]}")
-
-    def _prefix(self, agent: Agent) -> dict[str, Any]:
-        """The frozen part of the prompt. It ends with the list of messages, which is then continued."""
-        tools = [
-            {"type": "function", "function": tool.model_dump(include={"name", "description", "parameters"})}
-            for tool in agent.tools.values()
-        ]
-        return {
-            **({"tools": tools} if tools else {}),
-            "messages": [{"role": "system", "content": agent.prompt}],
-        }
-
-    def _message(self, message: Message) -> dict[str, Any]:
-        if isinstance(message, ToolResult):
-            content = f"Error: {message.text}" if message.problem else message.text
-            return {"role": "tool", "tool_call_id": message.call_id, "content": content}
-        encoded: dict[str, Any] = {"role": message.role, "content": message.text}
-        if isinstance(message, AssistantMessage) and message.calls:
-            encoded["tool_calls"] = [
-                {
-                    "id": call.id,
-                    "type": "function",
-                    "function": {"name": call.name, "arguments": to_json(call.arguments)},
-                }
-                for call in message.calls
-            ]
-        return encoded
-
-    def _ending(self, prompt: Prompt) -> dict[str, Any]:
-        return {"tool_choice": "none"} if prompt.answer_only and prompt.agent.tools else {}
 
     def send(self, prompt: Prompt, body: bytes, timeout_seconds: float) -> Completion:
         tier, url, stream = self._tier, self._base_url(), Assembly()
@@ -153,6 +132,25 @@ class OpenAIProvider:
             raise ModelError(
                 f"Tier {self._tier.name} needs the local stack's models, which are not running."
             ) from None
+
+
+def _piece(message: Message, _previous: Message | None) -> bytes:
+    encoded: dict[str, Any] = {"role": message.role, "content": message.text}
+    if isinstance(message, ToolResult):
+        encoded |= {
+            "tool_call_id": message.call_id,
+            "content": "Error: " * bool(message.problem) + message.text,
+        }
+    elif isinstance(message, AssistantMessage) and message.calls:
+        encoded["tool_calls"] = [
+            {
+                "id": call.id,
+                "type": "function",
+                "function": {"name": call.name, "arguments": to_json(call.arguments)},
+            }
+            for call in message.calls
+        ]
+    return b"," + to_json(encoded)
 
 
 @dataclass

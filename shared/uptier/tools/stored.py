@@ -40,15 +40,18 @@ class Shelf(Context):
         stop = total if search.strip() else offset + self.page_chars
         text = self.excerpt(kind, name, offset, stop)
         return (
-            _matches(text, search, offset, self.page_chars) if search.strip() else page(text, offset, total)
+            _matches(text, search, offset, self.page_chars)
+            if search.strip()
+            else page(kind, name, text, offset, total)
         )
 
 
-def page(text: str, offset: int, total: int, reader: str = "") -> str:
+def page(kind: Kind, name: str, text: str, offset: int, total: int) -> str:
     end = offset + len(text)
-    if end < total:
-        return f"{text}\n[Characters {offset} to {end} of {total}. For more, {reader or 'call again with'} offset={end}, or search.]"
-    return text or "(empty)"
+    if end >= total:
+        return text
+    more = f'For more, call read_{kind} with name="{name}" and offset={end}, or with search'
+    return f"{text}\n[Characters {offset} to {end} of {total}. {more}.]"
 
 
 def _matches(text: str, search: str, offset: int, page_chars: int) -> str:

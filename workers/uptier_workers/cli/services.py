@@ -24,7 +24,7 @@ def init() -> None:
             file.write(files("uptier_workers.cli").joinpath("starter.toml").read_bytes())
     except OSError as error:
         raise RefusedError(f"uptier.toml was not written: {error.strerror}.") from None
-    say('Wrote uptier.toml. Try: uptier run "What is 17.5% of 2,340?"')
+    say('Wrote uptier.toml. Edit it, or go straight to: uptier run "Write a haiku about tea."')
 
 
 def up(

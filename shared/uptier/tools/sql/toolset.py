@@ -43,7 +43,11 @@ def sql_tools(config: Config) -> list[Tool[..., str]]:
         with connect[database]() as reader, reader.select(sql) as result:
             return render.rows(result)
 
-    return [_define(list_tables, names), _define(describe_table, names), _define(query, names, "list_tables")]
+    return [
+        _define(list_tables, names),
+        _define(describe_table, names),
+        _define(query, names, "list_tables"),
+    ]
 
 
 def _define(function: Any, databases: tuple[str, ...], after: str | None = None) -> Tool[..., str]:

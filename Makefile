@@ -1,0 +1,41 @@
+PYTHON ?= $(firstword $(foreach name,python3 python3.14 python3.13 python3.12 python3.11,$(shell \
+	$(name) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $(name))))
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+
+.PHONY: demo test test-live bench docs
+
+demo: .venv/installed examples/shop/shop.db
+	cd examples/shop && ../../$(BIN)/uptier run "Which city has the highest total order amount in the shop database?"
+
+test: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest
+
+test-live: .venv/installed-dev
+	$(BIN)/pytest -m live
+
+bench: .venv/installed-bench
+	$(BIN)/python -m benchmarks.engine
+
+docs: .venv/installed-dev
+	$(BIN)/python -m tests.reference
+
+$(BIN)/python:
+	@test -n "$(PYTHON)" || { echo "Uptier needs Python 3.11 or later. Install it, or name it: make PYTHON=..."; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	@touch $@
+
+.venv/installed-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[$*]'
+	@touch $@
+
+examples/shop/shop.db: examples/shop/shop.sql | $(BIN)/python
+	@rm -f $@
+	$(BIN)/python -c "import sqlite3; sqlite3.connect('$@').executescript(open('$<').read())"

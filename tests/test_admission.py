@@ -1,0 +1,100 @@
+"""Submitting, and the order in which the backlog reaches the broker."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.deployment import QUICK, eventually
+from tests.simulator import Reply
+from uptier.errors import RefusedError
+
+
+def test_the_backlog_waits_in_rows_and_goes_by_priority_then_by_tenants_turns(own_world):
+    world, deployment = own_world, own_world.deployment
+    deployment.settings["workers"] = {**QUICK, "max_active_runs": 1}
+    big, small = world.client(tenant="big"), world.client(tenant="small")
+    runs = big.submit_many({"task": f"big {number}"} for number in range(5))
+    runs += small.submit_many({"task": f"small {number}"} for number in range(2))
+    runs.append(big.submit("urgent", priority=5))
+
+    assert deployment.redis.llen("uptier.route") == 1
+    assert big.health().runs == {"queued": 7, "running": 1, "waiting": 0}
+    deployment.start("worker")
+    for run in runs:
+        run.wait()
+
+    order = [request.user_texts[0] for request in world.sim.requests]
+    assert order == ["big 0", "urgent", "small 0", "big 1", "small 1", "big 2", "big 3", "big 4"]
+
+
+def test_no_more_than_the_limit_run_at_once_and_a_waiting_run_gives_up_its_place(own_world):
+    world, deployment = own_world, own_world.deployment
+    deployment.settings["workers"] = {**QUICK, "max_active_runs": 3}
+    deployment.start("worker", "worker.2", "beat")
+    client = world.client(lambda _: Reply("Done.", delay_seconds=0.1))
+    paupers = client.submit_many([{"task": "Do it.", "budget_usd": 0}] * 3)
+    runs = client.submit_many([{"task": "Do it."}] * 30)
+
+    assert {run.wait().status for run in runs} == {"succeeded"}
+    assert {run.status for run in paupers} == {"waiting"}
+    requests = world.sim.requests
+    assert (
+        max(
+            sum(other.arrived_at <= each.arrived_at < other.finished_at for other in requests)
+            for each in requests
+        )
+        == 3
+    )
+
+
+def test_a_key_gives_one_run_however_often_and_at_once_it_is_submitted(world):
+    client = world.client()
+    with ThreadPoolExecutor(8) as pool:
+        ids = set(pool.map(lambda _: client.submit("Do it.", key="nightly").id, range(16)))
+    again = client.submit_many(
+        [{"task": "Do it.", "key": "nightly"}, *[{"task": "New.", "key": "other"}] * 2]
+    )
+
+    assert ids == {again[0].id}
+    assert again[1].id == again[2].id
+    eventually(lambda: [run.status for run in client.runs()] == ["succeeded"] * 2)
+    assert len(world.sim.requests) == 2
+    assert world.client(tenant="another").submit("Do it.", key="nightly").id not in ids
+
+
+@pytest.mark.parametrize("change", [{"task": "Something else."}, {"user": "lee"}, {"local_only": True}])
+def test_a_key_is_not_reused_for_a_different_job(world, change):
+    client = world.client()
+    client.submit("Do it.", key="nightly")
+
+    with pytest.raises(RefusedError, match="different job"):
+        client.submit(**{"task": "Do it.", "key": "nightly", **change})
+
+
+def test_runs_submitted_at_once_to_one_session_all_take_their_turn(world):
+    client = world.client(lambda request: str(len(request.user_texts)))
+    with ThreadPoolExecutor(6) as pool:
+        runs = list(pool.map(lambda number: client.submit(f"task {number}", session="s"), range(12)))
+
+    assert sorted(int(run.wait().answer) for run in runs) == list(range(1, 13))
+
+
+@pytest.mark.parametrize(
+    ("job", "cause"),
+    [
+        ({"task": " \n"}, "task: it is empty"),
+        ({"task": "a" * 1_000_001}, "1,000,001 characters, and the limit is 1,000,000"),
+        ({"task": "a", "team": "defualt"}, "Did you mean 'default'"),
+        ({"task": "a", "tier": "advnced"}, "Did you mean 'ADVANCED'"),
+        ({"task": "a", "sesion": "s"}, "Did you mean 'session'"),
+        ({"task": "a", "budget_usd": "NaN"}, "budget_usd"),
+        ({"task": "a", "user": "a\0b"}, "user"),
+    ],
+    ids=range(7),
+)
+def test_one_bad_job_refuses_the_batch(world, job, cause):
+    client = world.client()
+
+    with pytest.raises(RefusedError, match=cause):
+        client.submit_many([{"task": "Fine."}, job])
+    assert client.runs() == []
