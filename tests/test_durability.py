@@ -33,6 +33,10 @@ def submit_several(client, count):
     return client.submit_many({"task": f"job {number}"} for number in range(count))
 
 
+def tool_messages(deployment):
+    return sum(b"uptier.probe" not in message for message in deployment.redis.lrange("uptier.execute", 0, -1))
+
+
 def assert_nothing_lost_or_repeated(world, runs):
     reports = [run.wait(90) for run in runs]
     assert {(report.status, report.answer) for report in reports} == {("succeeded", "Done.")}
@@ -87,7 +91,7 @@ def test_flushing_redis_again_and_again_loses_nothing(own_world):
     assert deployment.redis.llen("uptier.route") == 5
     deployment.redis.flushdb()
     deployment.start("worker", "beat")
-    eventually(lambda: deployment.redis.llen("uptier.execute") >= 10)
+    eventually(lambda: tool_messages(deployment) >= 10)
     deployment.redis.flushdb()
     deployment.start("tools")
 
@@ -122,15 +126,10 @@ def test_a_backlog_is_not_mistaken_for_a_loss(own_world):
     deployment.start("worker", "beat")
     run = world.client(in_turn(call("echo", text="a"), "Done.")).submit("Do it.")
 
-    def step_messages():
-        return sum(
-            b"uptier.probe" not in message for message in deployment.redis.lrange("uptier.execute", 0, -1)
-        )
-
-    eventually(step_messages)
+    eventually(lambda: tool_messages(deployment))
     sent = deployment.redis.llen("uptier.execute")
     eventually(lambda: deployment.redis.llen("uptier.execute") >= sent + 5)  # five more sweeps have probed it
-    assert step_messages() == 1
+    assert tool_messages(deployment) == 1
 
     deployment.start("tools")
     assert run.wait().answer == "Done."

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
+from psycopg.rows import namedtuple_row
 
 from tests.deployment import QUICK
 from tests.harness import SONNET, delegate, is_supervisor
@@ -38,7 +39,9 @@ def test_any_order_of_events_keeps_the_invariants(own_world):
     )
 
     def sql(statement):
-        return database.run(lambda cursor: cursor.execute(statement).fetchall())
+        return database.run(
+            lambda link: link.cursor(row_factory=namedtuple_row).execute(statement).fetchall()
+        )
 
     def steps(condition):
         rows = sql(

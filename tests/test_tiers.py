@@ -188,8 +188,10 @@ def test_ollamas_window_is_found_out_before_it_can_drop_the_users_message(world)
 
 @pytest.mark.parametrize("server", ["vllm", "llamacpp"])
 def test_a_server_that_reports_overflow_elevates(world, server):
-    world.sim.models["gemma"] = Model(context_tokens=6000, overflow=server)
-    report = world.run(long_result, tiers=[world.openai("STANDARD"), world.claude("ADVANCED", SONNET)])
+    world.sim.models["gemma"] = Model(context_tokens=4000, overflow=server)
+    report = world.run(
+        long_result, tiers=[world.openai("STANDARD", max_output_tokens=500), world.claude("ADVANCED", SONNET)]
+    )
 
     assert (report.answer, tiers_and_reasons(report)[-1]) == ("Done.", ("ADVANCED", "context does not fit"))
     assert len(world.sim.rejections) == 1

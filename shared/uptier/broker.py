@@ -3,6 +3,7 @@
 import logging
 import secrets
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 import kombu
@@ -34,7 +35,10 @@ class _Producer:
     def __init__(self, url: str) -> None:
         self.connection = kombu.Connection(url, transport_options=TRANSPORT_OPTIONS)
         self.close = self.connection.release
-        self._producer = kombu.Producer(self.connection.default_channel)
+        channel = self.connection.default_channel
+        if self.connection.transport.driver_type == "redis":
+            channel.Client = cache(channel.Client)  # or kombu builds a Redis client for every message
+        self._producer = kombu.Producer(channel)
 
     def send(self, task: str, queue: str, arguments: Iterable[Any]) -> None:
         """Celery's message protocol 2, which costs half of what `apply_async` does to say the same."""

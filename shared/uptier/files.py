@@ -5,6 +5,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -14,13 +15,13 @@ from uptier_schemas.base import storable
 
 MAX_FILE_BYTES = 20_000_000
 MAX_JOBS_BYTES = 200_000_000
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp949", "cp1252"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp949", "cp1252"]
 _NOT_TEXT = (b"%PDF-", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _BETWEEN_JOBS = re.compile(r"[\s,\[\]\ufeff]*")
 
 
 def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
-    from charset_normalizer import from_bytes
+    from chardet import detect
 
     try:
         with path.expanduser().open("rb") as file:
@@ -29,12 +30,12 @@ def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
         raise RefusedError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from None
     if len(data) > max_bytes:
         raise RefusedError(f"{path} is over the limit of {max_bytes // 1_000_000} MB.")
-    match = None if data.startswith(_NOT_TEXT) else from_bytes(data, cp_isolation=_ENCODINGS).best()
-    if match is None:
-        raise RefusedError(
-            f"{path} is not text in UTF-8, UTF-16, CP949 or Windows-1252. Save it as UTF-8 text."
-        )
-    return str(match)
+    telling = b"\n".join(line for line in data.splitlines() if not line.isascii()) or data
+    encoding = detect(telling, include_encodings=_ENCODINGS, prefer_superset=True)["encoding"]
+    if encoding and not data.startswith(_NOT_TEXT):
+        with suppress(UnicodeError):
+            return data.decode(encoding)
+    raise RefusedError(f"{path} is not text in UTF-8, UTF-16, CP949 or Windows-1252. Save it as UTF-8 text.")
 
 
 def check_readable(path: Path) -> None:

@@ -15,7 +15,7 @@ from uptier.errors import RefusedError, unknown
 from uptier.files import check_readable, read_attachment, read_jobs
 from uptier.ladder import build_ladder
 from uptier.routing.policy import Standing
-from uptier.store.query import Cursor
+from uptier.store.query import Connection
 from uptier.store.submissions import Entry, Session, Submission, Terms
 from uptier.teams import DEFAULT_TEAM, build_snapshot, rank_of, team_names
 from uptier.tools.registry import load_tools
@@ -67,9 +67,9 @@ class Intake:
             for path in job.files:
                 check_readable(path)
 
-    def store(self, cursor: Cursor, jobs: Sequence[Job], run_ids: Sequence[str]) -> list[str]:
-        with cursor.connection.transaction():
-            submission = Submission(cursor, self._tenant, self.snapshot_for, self._terms_for)
+    def store(self, connection: Connection, jobs: Sequence[Job], run_ids: Sequence[str]) -> list[str]:
+        with connection.transaction():
+            submission = Submission(connection, self._tenant, self.snapshot_for, self._terms_for)
             return [run_id for batch in self._batches(jobs, run_ids) for run_id in submission.add(batch)]
 
     def snapshot_for(self, job: Job) -> Snapshot:

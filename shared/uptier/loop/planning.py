@@ -39,9 +39,20 @@ def plan(situation: Situation) -> Ask | Outcome:
     choice = standing.choose([Demand(given.tier, given.reason or "")], situation.prompt_tokens)
     if choice is None:
         return endings.stop_at_cap(situation, cap) if cap else endings.out_of_context(situation, None)
+    if situation.snapshot.tiers[choice.tier].constrained and (report := _last_report(situation)):
+        return endings.answer(situation, endings.say(report))  # so small a model would only garble it
     reason = given.reason if given.reason and choice.tier == given.tier else choice.reason
     answer_only = bool(cap) or given.answer_only or _is_hopeless(situation, choice.tier)
     return Ask(choice.tier, reason, answer_only, cap)
+
+
+def _last_report(situation: Situation) -> str | None:
+    last = situation.transcript.messages[-1]
+    return (
+        last.text
+        if situation.agent.specialists and isinstance(last, ToolResult) and not last.problem
+        else None
+    )
 
 
 def _is_hopeless(situation: Situation, tier: int) -> bool:

@@ -1,7 +1,8 @@
 """What a worker does with a message: claim the step, run it, commit, and announce what follows."""
 
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from functools import lru_cache
 
@@ -26,6 +27,14 @@ _PATIENCE_SECONDS = 900  # a reply that has been paid for is worth keeping throu
 _NO_MESSAGES = 2**31 - 1
 
 log = structlog.get_logger()
+
+
+@contextmanager
+def _unless_postgres_is_down() -> Iterator[None]:
+    try:
+        yield
+    except UnreachableError as error:
+        log.warning("sweep skipped", why=str(error))
 
 
 class Runtime:
@@ -58,6 +67,7 @@ class Runtime:
         if isinstance(outcome, Finish | Fail | Wait):
             self._broker.announce(self._database.run(admission.admit, self._settings.max_active_runs))
 
+    @_unless_postgres_is_down()
     def sweep(self) -> None:
         settings, database = self._settings, self._sweeper_database
         self._requeue(
@@ -69,6 +79,7 @@ class Runtime:
         ):
             self._broker.probe(queue, sent_before.isoformat())
 
+    @_unless_postgres_is_down()
     def probe(self, queue: str, sent_before: str) -> None:
         lost = self._sweeper_database.run(sweeps.requeue_lost, queue, datetime.fromisoformat(sent_before))
         self._requeue(lost, "message lost")

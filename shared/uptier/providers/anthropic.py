@@ -1,17 +1,16 @@
-"""Anthropic's Messages API, direct and on Bedrock. The SDK signs and sends bytes that are encoded here."""
+"""Anthropic's Messages API."""
 
 import os
+from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
-from urllib.parse import quote
 
-import anthropic
-import httpx2
 from pydantic_core import to_json
 
-from uptier.errors import ContextOverflowError, ModelError
-from uptier.pool import Pool
+from uptier.errors import ContextOverflowError
 from uptier.providers import base, failures
 from uptier.providers.base import CallReader, Completion, Prompt
+from uptier.providers.http import Server, read_stream
 from uptier_schemas.base import well_formed
 from uptier_schemas.messages import (
     AssistantMessage,
@@ -27,6 +26,7 @@ from uptier_schemas.messages import (
 )
 from uptier_schemas.snapshot import Agent, Tier
 
+API_VERSION = "2026-10-21"
 _BREAKPOINT = b',"cache_control":{"type":"ephemeral"}}'
 _DELTA_FIELDS = {
     "text_delta": "text",
@@ -36,8 +36,6 @@ _DELTA_FIELDS = {
 }
 _STOPS: dict[str, Stop] = {"max_tokens": "length", "refusal": "refusal"}
 
-Client = anthropic.Anthropic | anthropic.AnthropicBedrock
-
 
 class AnthropicProvider:
     cache_seconds = 300.0
@@ -45,14 +43,7 @@ class AnthropicProvider:
     def __init__(self, tier: Tier) -> None:
         self.account = base.account_of(tier)
         self._tier = tier
-        self._clients = Pool(self._connect, base.MAX_CLIENTS)
         self._openings: dict[tuple[str, str], bytes] = {}
-        on_bedrock = tier.provider == "bedrock"
-        self._path = (
-            f"/model/{quote(tier.model, safe=':')}/invoke-with-response-stream"
-            if on_bedrock
-            else "/v1/messages"
-        )
 
     def encode(self, prompt: Prompt) -> bytes:
         key = (prompt.snapshot_id, prompt.agent.name)
@@ -74,13 +65,7 @@ class AnthropicProvider:
     def _opening(self, agent: Agent) -> bytes:
         """Everything before the messages. Its breakpoint is shared by every thread of this agent."""
         tier = self._tier
-        on_bedrock = tier.provider == "bedrock"
-        body: dict[str, Any] = (
-            {"anthropic_version": "bedrock-2023-05-31"}
-            if on_bedrock
-            else {"model": tier.model, "stream": True}
-        )
-        body["max_tokens"] = tier.max_output_tokens
+        body = {**self._envelope(), "max_tokens": tier.max_output_tokens}
         if tier.effort:
             body["output_config"] = {"effort": tier.effort}
         if agent.tools:
@@ -120,62 +105,34 @@ class AnthropicProvider:
 
     def send(self, prompt: Prompt, body: bytes, timeout_seconds: float) -> Completion:
         tier, stream = self._tier, _Assembly()
-        with self._clients.borrow() as client:
-            try:
-                with client.post(
-                    self._path,
-                    cast_to=object,
-                    content=body,
-                    options={"timeout": base.timeouts(timeout_seconds)},
-                    stream=True,
-                    stream_cls=anthropic.Stream[Any],
-                ) as events:
-                    if "json" in events.response.headers.get(
-                        "content-type", ""
-                    ):  # some gateways never stream
-                        events.response.read()
-                        stream.add({"type": "message_start", "message": events.response.json()})
-                    else:
-                        for event in base.within(timeout_seconds, events):
-                            stream.add(event)
-            except anthropic.APIStatusError as error:
-                raise failures.from_response(
-                    tier, error.status_code, error.body, error.response.headers, stream.usage
-                ) from None
-            except anthropic.APIConnectionError as error:
-                raise failures.from_transport(
-                    tier, client.base_url, error.__cause__ or error, stream.usage
-                ) from None
-            except (httpx2.HTTPError, ValueError, LookupError) as error:
-                raise failures.from_transport(tier, client.base_url, error, stream.usage) from None
-            except anthropic.AnthropicError as error:  # raised before anything is sent
-                raise ModelError(f"Tier {tier.name}: {error}") from None
+        read_stream(tier, self._events(body, timeout_seconds), stream)
         if stream.stop_reason in (None, "pause_turn"):
-            raise base.cut_off(tier, "the stream ended early", stream.usage)
+            raise failures.cut_off(tier, "the stream ended early", stream.usage)
         if stream.stop_reason == "model_context_window_exceeded":
             raise ContextOverflowError(f"The reply of {tier.model} ran out of context.", usage=stream.usage)
         return Completion(stream.reply(self.account, CallReader(prompt.transcript)), stream.usage)
 
-    def _connect(self) -> Client:
+    def _envelope(self) -> dict[str, Any]:
+        return {"model": self._tier.model, "stream": True}
+
+    def _events(self, body: bytes, timeout_seconds: float) -> Iterator[dict[str, Any]]:
+        headers = {"anthropic-version": API_VERSION, "x-api-key": self._key()}
+        return self._server.stream("/v1/messages", headers, body, timeout_seconds)
+
+    @cached_property
+    def _server(self) -> Server:
+        return Server(
+            self._tier,
+            self._tier.base_url or os.environ.get("ANTHROPIC_BASE_URL") or "https://api.anthropic.com",
+        )
+
+    def _key(self) -> str:
         tier = self._tier
-        options: dict[str, Any] = {
-            "base_url": tier.base_url,
-            "http_client": base.http_client(tier),
-            "max_retries": 0,  # the SDK would sleep through retry-after while it holds a worker
-        }
-        if tier.api_key_env:
-            options["api_key"] = base.key_from(tier, tier.api_key_env)
-        if tier.provider == "bedrock":
-            try:
-                return anthropic.AnthropicBedrock(aws_region=tier.region, **options)
-            except ValueError:
-                raise ModelError(
-                    f"Tier {tier.name} needs an AWS region. Set its `region`, or AWS_REGION."
-                ) from None
-        if "api_key" not in options:
-            needs_none = tier.local or (tier.base_url and not os.environ.get("ANTHROPIC_API_KEY"))
-            options["api_key"] = "none" if needs_none else base.key_from(tier, "ANTHROPIC_API_KEY")
-        return anthropic.Anthropic(**options)
+        if not tier.api_key_env and (
+            tier.local or (tier.base_url and not os.environ.get("ANTHROPIC_API_KEY"))
+        ):
+            return "none"
+        return base.key_from(tier, tier.api_key_env or "ANTHROPIC_API_KEY")
 
 
 class _Assembly:
@@ -196,9 +153,10 @@ class _Assembly:
                     )
             case "content_block_start":
                 self._blocks[event["index"]] = event["content_block"]
-            case "message_start":
-                self._blocks = dict(enumerate(event["message"].get("content") or ()))
-                self._update(event["message"], event["message"].get("usage"))
+            case "message_start" | "message":
+                message = event.get("message", event)
+                self._blocks = dict(enumerate(message.get("content") or ()))
+                self._update(message, message.get("usage"))
             case "message_delta":
                 self._update(event["delta"], event.get("usage"))
 

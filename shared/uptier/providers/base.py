@@ -2,26 +2,18 @@
 
 import os
 import re
-import ssl
-import time
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
-import httpx2
 from pydantic_core import from_json
 
-from uptier.errors import ModelError, RetryLaterError
+from uptier.errors import ModelError
 from uptier.transcript import Transcript
 from uptier_schemas.base import well_formed
 from uptier_schemas.messages import Reply, ToolCall, Usage
 from uptier_schemas.snapshot import Agent, Tier
 
-T = TypeVar("T")
-
 MAX_ARGUMENT_DEPTH = 50
-MAX_CLIENTS = 10_000
 _PORTABLE = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
 
@@ -65,34 +57,6 @@ def key_from(tier: Tier, variable: str) -> str:
     if not key or not key.isascii() or not key.isprintable():
         raise ModelError(f"Tier {tier.name} needs an API key. Set {variable} where the workers run.")
     return key
-
-
-@cache
-def _tls() -> ssl.SSLContext:
-    return httpx2.create_ssl_context()
-
-
-def http_client(tier: Tier) -> httpx2.Client:
-    """A client for one call at a time: a shared one checks all of its idle sockets on every request."""
-    # A proxy from the environment would take a local tier's prompts off this site.
-    return httpx2.Client(verify=_tls(), trust_env=not tier.local)
-
-
-def timeouts(seconds: float) -> httpx2.Timeout:
-    return httpx2.Timeout(seconds, connect=5)
-
-
-def within(seconds: float, events: Iterable[T]) -> Iterator[T]:
-    """A read time-out alone would let a server drip for ever."""
-    deadline = time.monotonic() + seconds
-    for event in events:
-        if time.monotonic() > deadline:
-            raise httpx2.ReadTimeout("the reply took too long")
-        yield event
-
-
-def cut_off(tier: Tier, cause: object, usage: Usage | None) -> RetryLaterError:
-    return RetryLaterError(f"The reply of {tier.model} broke off: {cause}.", usage=usage, maybe_billed=True)
 
 
 class CallReader:

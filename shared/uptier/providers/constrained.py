@@ -3,7 +3,7 @@
 Such a model takes any move that it is offered, and attends to little but the last message. So the schema
 lists only the moves that make sense now, and the last message ends by saying what is wanted. It never stops
 by itself, so it answers after one lookup. As a supervisor it picks one specialist, by what that one does,
-and hands on the request as it is.
+and hands on the request as it is; the report is then the answer.
 """
 
 from typing import Any

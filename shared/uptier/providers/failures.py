@@ -6,10 +6,7 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-import httpx2
-
 from uptier.errors import ContextOverflowError, ModelError, ModelUnreachableError, RetryLaterError
-from uptier.providers.base import cut_off
 from uptier_schemas.messages import Usage
 from uptier_schemas.snapshot import Tier
 
@@ -67,15 +64,15 @@ def from_response(
     return error
 
 
-def from_transport(
-    tier: Tier, address: object, cause: BaseException, usage: Usage | None = None
-) -> ModelError:
-    """The connection failed. Unless it was never made, the provider may have done the work and billed it."""
-    if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
-        return ModelUnreachableError(
-            f"Cannot reach tier {tier.name} at {address} ({cause}). Check its base_url, and that the server is up."
-        )
-    return cut_off(tier, str(cause).rstrip(".") or type(cause).__name__, usage)
+def unreachable(tier: Tier, address: object, cause: object) -> ModelUnreachableError:
+    return ModelUnreachableError(
+        f"Cannot reach tier {tier.name} at {address} ({cause}). Check its base_url, and that the server is up."
+    )
+
+
+def cut_off(tier: Tier, cause: object, usage: Usage | None = None) -> RetryLaterError:
+    """The request went out, so the provider may have done the work and billed it."""
+    return RetryLaterError(f"The reply of {tier.model} broke off: {cause}.", usage=usage, maybe_billed=True)
 
 
 def _credentials_fix(tier: Tier) -> str:

@@ -2,17 +2,15 @@
 
 import time
 
-import httpx2
-
 from uptier.errors import ContextOverflowError
 from uptier.providers.base import Prompt
+from uptier.providers.http import Server
 from uptier.transcript import BYTES_PER_TOKEN
 from uptier_schemas.messages import Usage
 from uptier_schemas.snapshot import Tier
 
 _SURELY_FITS_BYTES = 4096
 _RECHECK_SECONDS = 60
-_LOAD_SECONDS = 600
 
 
 class TruncationGuard:
@@ -21,14 +19,12 @@ class TruncationGuard:
         self._window: int | None = None
         self._checked_at = float("-inf")
 
-    def check_before(
-        self, client: httpx2.Client, base_url: str, prompt: Prompt, body_bytes: int
-    ) -> int | None:
+    def check_before(self, server: Server, prompt: Prompt, body_bytes: int) -> int | None:
         """The window that the server would silently enforce, if it is one that does."""
         if body_bytes < _SURELY_FITS_BYTES:
             return None
         if time.monotonic() > self._checked_at + _RECHECK_SECONDS:
-            self._window = self._ask(client, base_url.removesuffix("/v1"))
+            self._window = self._ask(server)
             self._checked_at = time.monotonic()
         if self._window and prompt.tokens > self._room(self._window):
             raise self._overflow(self._window, None)
@@ -48,17 +44,17 @@ class TruncationGuard:
     def _room(self, window: int) -> int:
         return window - min(self._tier.max_output_tokens, window // 8)
 
-    def _ask(self, client: httpx2.Client, root: str) -> int | None:
+    def _ask(self, server: Server) -> int | None:
         """The window is the loaded model's, whatever the model could do and whatever the tier says."""
         for _ in range(2):
-            response = client.get(f"{root}/api/ps")
-            if not response.is_success or not response.content.startswith(b'{"models"'):
+            loaded = server.ask("/api/ps")
+            if "models" not in loaded:
                 return None
-            for model in response.json()["models"] or ():
+            for model in loaded["models"] or ():
                 if model["name"].lower() in (self._tier.model.lower(), f"{self._tier.model.lower()}:latest"):
                     window: int | None = model.get("context_length")
                     return window
-            client.post(f"{root}/api/generate", json={"model": self._tier.model}, timeout=_LOAD_SECONDS)
+            server.ask("/api/generate", {"model": self._tier.model})  # loads it
         return None
 
     def _overflow(self, window: int, usage: Usage | None) -> ContextOverflowError:

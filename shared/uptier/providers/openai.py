@@ -3,16 +3,16 @@
 import json
 import re
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
-import httpx2
 from pydantic_core import to_json
 
 from uptier.errors import ModelError
 from uptier.home import models_url_file
-from uptier.pool import Pool
 from uptier.providers import base, failures
 from uptier.providers.base import CallReader, Completion, Prompt
+from uptier.providers.http import Server, read_stream
 from uptier.providers.ollama import TruncationGuard
 from uptier_schemas.base import well_formed
 from uptier_schemas.messages import AssistantMessage, Message, Part, Reply, Stop, Text, ToolResult, Usage
@@ -29,7 +29,7 @@ class OpenAIProvider:
     def __init__(self, tier: Tier) -> None:
         self.account = base.account_of(tier)
         self._tier = tier
-        self._clients = Pool(lambda: base.http_client(tier), base.MAX_CLIENTS)
+        self._server_at = cache(partial(Server, tier))
         self._guard = TruncationGuard(tier)
         self._openings: dict[tuple[str, str], bytes] = {}
 
@@ -66,25 +66,14 @@ class OpenAIProvider:
         return to_json(body).removesuffix(b"]}")
 
     def send(self, prompt: Prompt, body: bytes, timeout_seconds: float) -> Completion:
-        tier, url, stream = self._tier, self._base_url(), Assembly()
-        headers = {"content-type": "application/json"}
-        if tier.api_key_env:
-            headers["authorization"] = f"Bearer {base.key_from(tier, tier.api_key_env)}"
-        timeout = base.timeouts(timeout_seconds)
-        with self._clients.borrow() as client:
-            try:
-                window = self._guard.check_before(client, url, prompt, len(body))
-                with client.stream(
-                    "POST", f"{url}/chat/completions", content=body, headers=headers, timeout=timeout
-                ) as response:
-                    for chunk in base.within(timeout_seconds, self._chunks(response)):
-                        if chunk.get("error"):
-                            raise failures.from_response(tier, 200, chunk, response.headers, stream.usage)
-                        stream.add(chunk)
-            except (httpx2.HTTPError, ValueError, LookupError) as error:
-                raise failures.from_transport(tier, url, error, stream.usage) from None
+        tier, server, stream = self._tier, self._server_at(self._base_url()), Assembly()
+        headers = (
+            {"authorization": f"Bearer {base.key_from(tier, tier.api_key_env)}"} if tier.api_key_env else {}
+        )
+        window = self._guard.check_before(server, prompt, len(body))
+        read_stream(tier, server.stream("/chat/completions", headers, body, timeout_seconds), stream)
         if stream.finish_reason in (None, "abort", "error"):
-            raise base.cut_off(tier, "the stream ended early", stream.usage)
+            raise failures.cut_off(tier, "the stream ended early", stream.usage)
         self._guard.check_after(window, prompt, stream.usage)
         parts = self._parts(prompt, stream, CallReader(prompt.transcript))
         reply = Reply(
@@ -92,24 +81,6 @@ class OpenAIProvider:
             stop=_STOPS.get(stream.finish_reason or "", "complete"),
         )
         return Completion(reply, stream.usage)
-
-    def _chunks(self, response: httpx2.Response) -> Any:
-        if response.is_success and "event-stream" in response.headers.get("content-type", ""):
-            yield from (
-                json.loads(event.data) for event in httpx2.EventSource(response) if event.data.startswith("{")
-            )
-            return
-        response.read()
-        is_json = "json" in response.headers.get("content-type", "") and response.content.lstrip().startswith(
-            b"{"
-        )
-        if response.is_success and is_json:  # some gateways never stream
-            yield response.json()
-        else:
-            status = 404 if response.is_success else response.status_code  # a web page, so the wrong address
-            raise failures.from_response(
-                self._tier, status, response.json() if is_json else response.text, response.headers
-            )
 
     def _parts(self, prompt: Prompt, stream: "Assembly", reader: CallReader) -> list[Part]:
         text = stream.text
@@ -125,7 +96,7 @@ class OpenAIProvider:
 
     def _base_url(self) -> str:
         if self._tier.base_url:
-            return self._tier.base_url.rstrip("/")
+            return self._tier.base_url
         try:
             return models_url_file().read_text().strip() + "/v1"
         except FileNotFoundError:

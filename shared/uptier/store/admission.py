@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Integer, Update, exists, func, literal, select, true, update
 
-from uptier.store.query import Cursor, Query, Statement, arg
+from uptier.store.query import Connection, Query, Statement, arg
 from uptier.store.tables import runs, sessions, steps, tenants, threads
 from uptier.store.threads import READY_COLUMNS, Append, FollowUp, append, ready
 from uptier_schemas.decisions import Ready
@@ -83,24 +83,24 @@ def _resend() -> Update:
     )
 
 
-def resend(cursor: Cursor, run_id: str) -> list[Ready]:
+def resend(connection: Connection, run_id: str) -> list[Ready]:
     """The due steps of a run that goes on after a pause."""
-    return ready(_resend(cursor, run_id=run_id))
+    return ready(_resend(connection, run_id=run_id))
 
 
-def admit(cursor: Cursor, limit: int) -> list[Ready]:
+def admit(connection: Connection, limit: int) -> list[Ready]:
     """Fill the free places. Called after anything that queues a run or frees a place, and by the sweeper."""
-    if not _is_worthwhile(cursor, limit=limit):
+    if not _is_worthwhile(connection, limit=limit):
         return []
     follow_ups = []
-    with cursor.connection.transaction():
-        _take_turn(cursor)
-        for run in _admit(cursor, limit=limit):
+    with connection.transaction():
+        _take_turn(connection)
+        for run in _admit(connection, limit=limit):
             if run.is_new:
                 request = UserMessage(text=run.task + run.attachments)
                 follow_ups += append(
-                    cursor, run.id, Append(run.thread_id, run.length, request, [FollowUp(run.first_step)])
+                    connection, run.id, Append(run.thread_id, run.length, request, [FollowUp(run.first_step)])
                 )
             else:
-                follow_ups += resend(cursor, run.id)
+                follow_ups += resend(connection, run.id)
     return follow_ups

@@ -19,7 +19,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import aggregate_order_by
 
 from uptier.errors import LeaseLostError
-from uptier.store.query import Cursor, Query, Statement, arg, as_records, records, seconds
+from uptier.store.query import Connection, Query, Statement, arg, as_records, records, seconds
 from uptier.store.tables import locks, messages, runs, sessions, steps, threads
 from uptier_schemas.decisions import Affinity, Claim, Parent, StepId, StepInput
 
@@ -89,11 +89,11 @@ def _claim() -> Update:
 
 
 def claim(
-    cursor: Cursor, step: StepId, lease: int, lease_seconds: float, known_messages: int
+    connection: Connection, step: StepId, lease: int, lease_seconds: float, known_messages: int
 ) -> tuple[Claim, list[str]]:
     """Take a step, or reread one held under this lease, with the thread's messages from `known_messages` on."""
     rows = _claim(
-        cursor, **step._asdict(), lease=lease, lease_seconds=lease_seconds, known_messages=known_messages
+        connection, **step._asdict(), lease=lease, lease_seconds=lease_seconds, known_messages=known_messages
     )
     if not rows:
         raise LeaseLostError("The step is taken, finished or not due.")
@@ -143,10 +143,10 @@ def _renew() -> Statement:
     return held.with_only_columns(steps.c.lease).add_cte(renewed.cte("renewed"))
 
 
-def renew(cursor: Cursor, held: Collection[tuple[StepId, int]], lease_seconds: float) -> set[int]:
+def renew(connection: Connection, held: Collection[tuple[StepId, int]], lease_seconds: float) -> set[int]:
     """Extend these leases. Returns those that still hold."""
     rows = [{**step._asdict(), "lease": lease} for step, lease in held]
-    return {row.lease for row in _renew(cursor, held=as_records(rows), lease_seconds=lease_seconds)}
+    return {row.lease for row in _renew(connection, held=as_records(rows), lease_seconds=lease_seconds)}
 
 
 @Query
@@ -154,7 +154,7 @@ def _start() -> Update:
     return update(steps).where(is_held()).values(started=True).returning(steps.c.seq)
 
 
-def record_start(cursor: Cursor, claim: Claim) -> None:
+def record_start(connection: Connection, claim: Claim) -> None:
     """Make it durable that a tool with side effects is about to run."""
-    if not _start(cursor, **fence(claim)):
+    if not _start(connection, **fence(claim)):
         raise LeaseLostError("The step was taken away before its tool started.")

@@ -25,7 +25,7 @@ from uptier.errors import LeaseLostError
 from uptier.store import ledger, texts
 from uptier.store import runs as run_store
 from uptier.store.claims import fence, is_held
-from uptier.store.query import Cursor, Query, Statement, arg, seconds
+from uptier.store.query import Connection, Query, Statement, arg, seconds
 from uptier.store.tables import runs, steps
 from uptier.store.threads import RUN_COLUMNS, Append, FollowUp, append, appending, open_specialist, ready
 from uptier_schemas.base import storable
@@ -59,13 +59,13 @@ class Work:
     seconds: float = 0
 
 
-def commit(cursor: Cursor, claim: Claim, work: Work) -> list[Ready]:
+def commit(connection: Connection, claim: Claim, work: Work) -> list[Ready]:
     """Record a step's work. If the lease is lost, only its model call is settled."""
     if _is_one_statement(work.outcome):
-        follow_ups = _record(cursor, claim, work)
+        follow_ups = _record(connection, claim, work)
     else:
-        with cursor.connection.transaction():
-            follow_ups = _record(cursor, claim, work)
+        with connection.transaction():
+            follow_ups = _record(connection, claim, work)
     if follow_ups is None:
         raise LeaseLostError("The step was taken away before its outcome was recorded.")
     return follow_ups
@@ -77,13 +77,13 @@ def _is_one_statement(outcome: Outcome) -> bool:
     return isinstance(outcome, Continue) or (isinstance(outcome, Deliver) and not outcome.stored)
 
 
-def _record(cursor: Cursor, claim: Claim, work: Work) -> list[Ready] | None:
+def _record(connection: Connection, claim: Claim, work: Work) -> list[Ready] | None:
     run_id, thread_id, seq, hop = claim.id
     outcome = work.outcome
     if isinstance(outcome, Finish | Fail):
-        run_store.hold_session(cursor, claim.session_id)
+        run_store.hold_session(connection, claim.session_id)
     if isinstance(outcome, Retry | Wait | Fail):
-        return _park(cursor, claim, work, outcome)
+        return _park(connection, claim, work, outcome)
 
     match outcome:
         case Continue(note=None):
@@ -96,25 +96,25 @@ def _record(cursor: Cursor, claim: Claim, work: Work) -> list[Ready] | None:
             change = Append(thread_id, seq, outcome.result, [FollowUp(outcome.then)])
         case Report() | Finish():
             change = Append(thread_id, seq, outcome.message)
-    follow_ups = _advance(cursor, claim, work, change)
+    follow_ups = _advance(connection, claim, work, change)
     if follow_ups is None:
         return None
 
     match outcome:
         case FanOut():
-            follow_ups += _delegate_and_refuse(cursor, claim, outcome)
+            follow_ups += _delegate_and_refuse(connection, claim, outcome)
         case Deliver(stored=(name, text)):
-            texts.save(cursor, claim.session_id, "result", name, text)
+            texts.save(connection, claim.session_id, "result", name, text)
         case Report(delivery=delivery):
             assert claim.parent
             to_parent = Append(
                 claim.parent.thread_id, claim.parent.seq, delivery.result, [FollowUp(delivery.then)]
             )
-            follow_ups += append(cursor, run_id, to_parent)
+            follow_ups += append(connection, run_id, to_parent)
         case Finish():
             answer = storable(outcome.message.text)
             run_store.end(
-                cursor, run_id, claim.session_id, "succeeded", answer=answer, cut_short=outcome.cut_short
+                connection, run_id, claim.session_id, "succeeded", answer=answer, cut_short=outcome.cut_short
             )
     return follow_ups
 
@@ -127,16 +127,16 @@ def _executions(outcome: FanOut, seq: int) -> list[FollowUp]:
     ]
 
 
-def _delegate_and_refuse(cursor: Cursor, claim: Claim, outcome: FanOut) -> list[Ready]:
+def _delegate_and_refuse(connection: Connection, claim: Claim, outcome: FanOut) -> list[Ready]:
     run_id, thread_id, first, _ = claim.id
     follow_ups = []
     for seq, each in enumerate(outcome.work, first + 1):
         if isinstance(each, Delegation):
             child = new_id("thr")
-            open_specialist(cursor, run_id, child, each.agent, Parent(thread_id, seq, each.call_id))
-            follow_ups += append(cursor, run_id, Append(child, 0, each.brief, [FollowUp(each.first)]))
+            open_specialist(connection, run_id, child, each.agent, Parent(thread_id, seq, each.call_id))
+            follow_ups += append(connection, run_id, Append(child, 0, each.brief, [FollowUp(each.first)]))
         elif isinstance(each, ToolResult):
-            follow_ups += append(cursor, run_id, Append(thread_id, seq, each, [FollowUp(outcome.then)]))
+            follow_ups += append(connection, run_id, Append(thread_id, seq, each, [FollowUp(outcome.then)]))
     return follow_ups
 
 
@@ -196,7 +196,7 @@ def _arguments(claim: Claim, work: Work) -> dict[str, object]:
     }
 
 
-def _advance(cursor: Cursor, claim: Claim, work: Work, change: Append) -> list[Ready] | None:
+def _advance(connection: Connection, claim: Claim, work: Work, change: Append) -> list[Ready] | None:
     arguments = {
         **_arguments(claim, work),
         **change.arguments(),
@@ -205,11 +205,11 @@ def _advance(cursor: Cursor, claim: Claim, work: Work, change: Append) -> list[R
     settlement = work.settlement
     if settlement and settlement.affinity:
         arguments |= ledger.settlement_arguments(settlement) | settlement.affinity._asdict()
-        rows = _advance_after_reply(cursor, **arguments, cached_seconds=settlement.cached_seconds)
+        rows = _advance_after_reply(connection, **arguments, cached_seconds=settlement.cached_seconds)
     else:
         if settlement:
-            ledger.settle(cursor, claim.id.run_id, settlement)
-        rows = _advance_plainly(cursor, **arguments)
+            ledger.settle(connection, claim.id.run_id, settlement)
+        rows = _advance_plainly(connection, **arguments)
     return ready(rows) if rows else None
 
 
@@ -231,14 +231,16 @@ def _release() -> Update:
     )
 
 
-def _park(cursor: Cursor, claim: Claim, work: Work, outcome: Retry | Wait | Fail) -> list[Ready] | None:
+def _park(
+    connection: Connection, claim: Claim, work: Work, outcome: Retry | Wait | Fail
+) -> list[Ready] | None:
     """Leave the step unfinished, to be taken up by the sweeper or by a person."""
     run_id, note = claim.id.run_id, storable(outcome.note)
     if work.settlement:
-        ledger.settle(cursor, run_id, work.settlement)
+        ledger.settle(connection, run_id, work.settlement)
     retry = outcome if isinstance(outcome, Retry) else None
     if not _release(
-        cursor,
+        connection,
         **_arguments(claim, work),
         after_seconds=retry and float(retry.after_seconds),
         refund=int(retry is not None and not retry.counts),
@@ -247,7 +249,7 @@ def _park(cursor: Cursor, claim: Claim, work: Work, outcome: Retry | Wait | Fail
     ):
         return None
     if isinstance(outcome, Wait):
-        run_store.pause(cursor, run_id)
+        run_store.pause(connection, run_id)
     elif isinstance(outcome, Fail):
-        run_store.end(cursor, run_id, claim.session_id, "failed", error_code=outcome.code, error=note)
+        run_store.end(connection, run_id, claim.session_id, "failed", error_code=outcome.code, error=note)
     return []

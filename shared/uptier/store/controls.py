@@ -11,7 +11,7 @@ from uptier.store import admission
 from uptier.store import runs as run_store
 from uptier.store import sessions as session_store
 from uptier.store.claims import STEP_KEY, is_step
-from uptier.store.query import Cursor, Query, Statement, arg
+from uptier.store.query import Connection, Query, Statement, arg
 from uptier.store.tables import runs, sessions, steps
 from uptier_schemas.base import storable
 from uptier_schemas.decisions import Ready, StepId, StepInput
@@ -47,18 +47,18 @@ def _hold_run() -> Statement:
     )
 
 
-def _hold(cursor: Cursor, tenant: str, run_id: str) -> Any:
-    if not _hold_session_of(cursor, id=run_id, tenant=tenant):
+def _hold(connection: Connection, tenant: str, run_id: str) -> Any:
+    if not _hold_session_of(connection, id=run_id, tenant=tenant):
         raise not_found(run_id)
-    return _hold_run(cursor, id=run_id)[0]
+    return _hold_run(connection, id=run_id)[0]
 
 
-def cancel(cursor: Cursor, tenant: str, run_id: str) -> None:
-    with cursor.connection.transaction():
-        run = _hold(cursor, tenant, run_id)
+def cancel(connection: Connection, tenant: str, run_id: str) -> None:
+    with connection.transaction():
+        run = _hold(connection, tenant, run_id)
         if run.status in ("succeeded", "failed"):
             raise RefusedError(f"Run {run_id} has already {run.status}.")
-        run_store.end(cursor, run_id, run.session_id, "cancelled")
+        run_store.end(connection, run_id, run.session_id, "cancelled")
 
 
 def _waking(condition: Any) -> Update:
@@ -102,36 +102,40 @@ def _resume() -> Update:
 
 
 def _go_on(
-    cursor: Cursor, run_id: str, budget_usd: Decimal | None = None, from_start: bool = False
+    connection: Connection, run_id: str, budget_usd: Decimal | None = None, from_start: bool = False
 ) -> list[Ready]:
     """Back to admission, unless another of its steps still waits: such a run takes up no place."""
-    [run] = _resume(cursor, id=run_id, budget_usd=budget_usd, from_start=from_start)
-    return admission.resend(cursor, run_id) if run.status == "waiting" else []
+    [run] = _resume(connection, id=run_id, budget_usd=budget_usd, from_start=from_start)
+    return admission.resend(connection, run_id) if run.status == "waiting" else []
 
 
 def retry(
-    cursor: Cursor, tenant: str, run_id: str, budget_usd: Decimal | None, mend: Callable[[Snapshot], Snapshot]
+    connection: Connection,
+    tenant: str,
+    run_id: str,
+    budget_usd: Decimal | None,
+    mend: Callable[[Snapshot], Snapshot],
 ) -> list[Ready]:
     """Go on from where a run failed or ran out of money, or put a cancelled run's task again."""
-    with cursor.connection.transaction():
-        run = _hold(cursor, tenant, run_id)
+    with connection.transaction():
+        run = _hold(connection, tenant, run_id)
         if run.status in ("queued", "running", "succeeded"):
             raise RefusedError(f"There is nothing to retry: the status of run {run_id} is {run.status}.")
         if run.status != "waiting" and run.has_later:
             raise RefusedError(
                 f"The session of run {run_id} has moved on to a later run. Submit the task again."
             )
-        woken = _wake_stopped(cursor, run_id=run_id)
+        woken = _wake_stopped(connection, run_id=run_id)
         if run.status == "waiting" and not woken:
             raise RefusedError(f"Run {run_id} waits for `uptier approve` or `uptier reject`.")
         if run.status == "waiting" and (budget_usd is None or budget_usd <= run.budget_usd):
             raise RefusedError(
                 f"Run {run_id} needs more than its budget of ${run.budget_usd}. Give it a larger one."
             )
-        snapshot = mend(session_store.load_snapshot(cursor, run.snapshot_id))
+        snapshot = mend(session_store.load_snapshot(connection, run.snapshot_id))
         if run.status == "failed":
-            session_store.replace_snapshot(cursor, run.session_id, snapshot)
-        return _go_on(cursor, run_id, budget_usd, from_start=run.status == "cancelled")
+            session_store.replace_snapshot(connection, run.session_id, snapshot)
+        return _go_on(connection, run_id, budget_usd, from_start=run.status == "cancelled")
 
 
 @Query
@@ -147,7 +151,7 @@ def _answer() -> Update:
 
 
 def answer(
-    cursor: Cursor,
+    connection: Connection,
     tenant: str,
     run_id: str,
     question_id: str | None,
@@ -155,9 +159,9 @@ def answer(
     check: Callable[[Snapshot], None],
 ) -> list[Ready]:
     """Settle a call whose outcome is unknown: give it a result, or with no verdict let it run again."""
-    with cursor.connection.transaction():
-        run = _hold(cursor, tenant, run_id)
-        rows = _unknown_outcomes(cursor, run_id=run_id) if run.status == "waiting" else []
+    with connection.transaction():
+        run = _hold(connection, tenant, run_id)
+        rows = _unknown_outcomes(connection, run_id=run_id) if run.status == "waiting" else []
         questions = {str(StepId(*row[:4])): row for row in rows}
         if not questions:
             raise RefusedError(
@@ -167,7 +171,7 @@ def answer(
             [question_id] = questions
         if question_id not in questions:
             raise RefusedError(f"Say which call of run {run_id} you mean: {', '.join(questions)}.")
-        check(session_store.load_snapshot(cursor, run.snapshot_id))
+        check(session_store.load_snapshot(connection, run.snapshot_id))
         row = questions[question_id]
         call = StepInput.model_validate_json(row.input).call
         assert call
@@ -175,6 +179,8 @@ def answer(
             ToolResult(call_id=call.id, text=storable(verdict[0]), problem=verdict[1]) if verdict else None
         )
         _answer(
-            cursor, **StepId(*row[:4])._asdict(), input=StepInput(call=call, verdict=result).model_dump_json()
+            connection,
+            **StepId(*row[:4])._asdict(),
+            input=StepInput(call=call, verdict=result).model_dump_json(),
         )
-        return _go_on(cursor, run_id)
+        return _go_on(connection, run_id)

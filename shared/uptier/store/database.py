@@ -6,11 +6,10 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.rows import namedtuple_row
 
 from uptier.errors import ConfigError, UnreachableError
 from uptier.pool import Pool
-from uptier.store.query import Cursor
+from uptier.store.query import Connection
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -33,13 +32,13 @@ _DEFAULTS = {
 }
 
 
-def connect(url: str) -> psycopg.Connection:
+def connect(url: str) -> Connection:
     try:
         settings = conninfo_to_dict(url.replace("postgresql+psycopg://", "postgresql://", 1))
     except psycopg.ProgrammingError:
         raise ConfigError("database_url must look like postgresql://user:password@host:5432/name.") from None
     options = {**_DEFAULTS, **settings, "client_encoding": "utf8"}
-    return psycopg.connect(autocommit=True, application_name="uptier", **options)  # type: ignore[arg-type]
+    return Connection.connect(autocommit=True, prepare_threshold=None, application_name="uptier", **options)  # type: ignore[arg-type]
 
 
 def unreachable(error: psycopg.Error) -> UnreachableError:
@@ -55,8 +54,8 @@ class Database:
         self._patience_seconds = patience_seconds
         self._pool = Pool(self._open, _POOL_SIZE, broken_by=_CONNECTION_LOST)
 
-    def run(self, work: Callable[Concatenate[Cursor, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
-        """Call `work` with a cursor on which each statement commits, unless it opens a transaction.
+    def run(self, work: Callable[Concatenate[Connection, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Call `work` with a connection on which each statement commits, unless it opens a transaction.
 
         If the connection dies, `work` is called again on a new one, so it must be safe to repeat: the
         commit may have happened although its answer was lost.
@@ -65,8 +64,8 @@ class Database:
         failures = 0
         while True:
             try:
-                with self._pool.borrow() as session:
-                    return work(session.cursor, *args, **kwargs)
+                with self._pool.borrow() as connection:
+                    return work(connection, *args, **kwargs)
             except _CONNECTION_LOST as error:
                 if failures and time.monotonic() > give_up_at:
                     raise unreachable(error) from None
@@ -76,12 +75,7 @@ class Database:
     def close(self) -> None:
         self._pool.close()
 
-    def _open(self) -> "_Session":
-        return _Session(connect(self._url))
-
-
-class _Session:
-    def __init__(self, connection: psycopg.Connection) -> None:
+    def _open(self) -> Connection:
+        connection = connect(self._url)
         connection.execute(_SESSION)
-        self.cursor = Cursor(connection, row_factory=namedtuple_row)
-        self.close = connection.close
+        return connection

@@ -18,7 +18,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import insert as upsert
 
 from uptier.store.claims import fence, is_held
-from uptier.store.query import Cursor, Query, Statement, arg
+from uptier.store.query import Connection, Query, Statement, arg
 from uptier.store.tables import calls, endpoints, locks, runs, steps
 from uptier_schemas.decisions import Claim, Settlement
 from uptier_schemas.messages import Usage
@@ -77,10 +77,10 @@ def _reserve() -> Statement:
     return select((exists(run.select()) | exists().where(_is_call())).label("granted")).add_cte(recorded)
 
 
-def reserve(cursor: Cursor, claim: Claim, reservation: Reservation) -> bool:
+def reserve(connection: Connection, claim: Claim, reservation: Reservation) -> bool:
     """False if the lease, a cap, the budget or the lock has changed since the claim so as to forbid the call."""
     rows = _reserve(
-        cursor, **fence(claim), **reservation._asdict(), session_id=claim.session_id, agent=claim.agent
+        connection, **fence(claim), **reservation._asdict(), session_id=claim.session_id, agent=claim.agent
     )
     return bool(rows[0].granted)
 
@@ -121,8 +121,8 @@ def _settle() -> Statement:
     return update(runs).where(runs.c.id == arg("run_id")).values(**settling())
 
 
-def settle(cursor: Cursor, run_id: str, settlement: Settlement) -> None:
-    _settle(cursor, run_id=run_id, **settlement_arguments(settlement))
+def settle(connection: Connection, run_id: str, settlement: Settlement) -> None:
+    _settle(connection, run_id=run_id, **settlement_arguments(settlement))
 
 
 @Query
@@ -146,9 +146,9 @@ def _calls_in_flight() -> Statement:
     )
 
 
-def spent_for_good(cursor: Cursor, claim: Claim) -> Decimal:
+def spent_for_good(connection: Connection, claim: Claim) -> Decimal:
     """The run's cost, less what its other threads have reserved for calls that are still under way."""
-    return Decimal(_calls_in_flight(cursor, run_id=claim.id.run_id, thread_id=claim.id.thread_id)[0].usd)
+    return Decimal(_calls_in_flight(connection, run_id=claim.id.run_id, thread_id=claim.id.thread_id)[0].usd)
 
 
 @Query
@@ -156,8 +156,8 @@ def _note_answer() -> Statement:
     return upsert(endpoints).values(account=arg("account")).on_conflict_do_nothing()
 
 
-def note_answer(cursor: Cursor, account: str) -> None:
-    _note_answer(cursor, account=account)
+def note_answer(connection: Connection, account: str) -> None:
+    _note_answer(connection, account=account)
 
 
 @Query
@@ -165,6 +165,6 @@ def _has_answered() -> Statement:
     return select(endpoints.c.account).where(endpoints.c.account == arg("account"))
 
 
-def has_answered(cursor: Cursor, account: str) -> bool:
+def has_answered(connection: Connection, account: str) -> bool:
     """Tells an outage, which is worth sitting out, from a wrong address."""
-    return bool(_has_answered(cursor, account=account))
+    return bool(_has_answered(connection, account=account))

@@ -1,11 +1,15 @@
-"""Statements are built once with SQLAlchemy Core, and run prepared on psycopg's own cursor."""
+"""Statements are built once with SQLAlchemy Core, prepared once on each connection, and run through libpq."""
 
+from collections import namedtuple
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import orjson
 import psycopg
+from psycopg.adapt import Transformer
+from psycopg.pq import ConnStatus, ExecStatus
+from psycopg.pq.abc import PGresult
 from sqlalchemy import (
     BindParameter,
     ClauseElement,
@@ -22,7 +26,6 @@ from sqlalchemy.dialects.postgresql import JSON
 from sqlalchemy.dialects.postgresql.base import PGCompiler, PGDialect
 from sqlalchemy.sql.selectable import TableValuedAlias
 
-Cursor = psycopg.RawCursor[Any]
 Statement = ClauseElement
 
 
@@ -37,6 +40,12 @@ _DIALECT = PGDialect(paramstyle="numeric_dollar")  # type: ignore[no-untyped-cal
 _DIALECT.statement_compiler = _Compiler
 
 
+class Connection(psycopg.Connection[Any]):
+    @cached_property
+    def prepared(self) -> "dict[Query, _Prepared]":
+        return {}
+
+
 class Query:
     """Decorates a function that builds a statement. Calling the result runs it and returns its rows."""
 
@@ -49,10 +58,47 @@ class Query:
         assert isinstance(compiled, PGCompiler)
         return compiled.string.encode(), [name.removeprefix("arg_") for name in compiled.positiontup or ()]
 
-    def __call__(self, cursor: Cursor, /, **arguments: object) -> list[Any]:
+    def __call__(self, connection: Connection, /, **arguments: object) -> list[Any]:
         sql, names = self._compiled
-        cursor.execute(sql, [arguments[name] for name in names], prepare=True)
-        return cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else []
+        if self not in connection.prepared:
+            connection.prepared[self] = _Prepared(connection, sql)
+        return connection.prepared[self].run([_as_text(arguments[name]) for name in names])
+
+
+class _Prepared:
+    """A cursor gives up the GIL half a dozen times a statement, and a busy worker pays for each. This does once."""
+
+    def __init__(self, connection: Connection, sql: bytes) -> None:
+        self._libpq = connection.pgconn
+        self._name = b"uptier_%d" % len(connection.prepared)
+        self._checked(self._libpq.prepare(self._name, sql))
+        shape = self._checked(self._libpq.describe_prepared(self._name))
+        names = [(shape.fname(index) or b"").decode() for index in range(shape.nfields)]
+        self._make_row = namedtuple("Row", names, rename=True)._make  # type: ignore[attr-defined]
+        self._loader = Transformer(connection)
+        self._loader.set_pgresult(shape)
+
+    def run(self, values: list[Any]) -> list[Any]:
+        result = self._checked(self._libpq.exec_prepared(self._name, values))
+        self._loader.set_pgresult(result, set_loaders=False)
+        return self._loader.load_rows(0, result.ntuples, self._make_row)
+
+    def _checked(self, result: PGresult) -> PGresult:
+        if result.status != ExecStatus.FATAL_ERROR:
+            return result
+        if self._libpq.status == ConnStatus.BAD:
+            raise psycopg.OperationalError(result.get_error_message())
+        raise psycopg.errors.error_from_result(result)
+
+
+def _as_text(value: object) -> bytes | None:
+    """Every argument is cast in its statement, so Postgres can read it from plain text."""
+    if value is None:
+        return None
+    text = str(value).encode()
+    if b"\0" in text:
+        raise ValueError("libpq would cut this text short at its NUL character")
+    return text
 
 
 def arg(name: str, kind: Any = Text) -> ColumnElement[Any]:

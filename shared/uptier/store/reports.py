@@ -9,7 +9,7 @@ from sqlalchemy import Integer, Select, func, or_, select
 
 from uptier.store.claims import STEP_KEY
 from uptier.store.controls import not_found
-from uptier.store.query import Cursor, Query, Statement, arg
+from uptier.store.query import Connection, Query, Statement, arg
 from uptier.store.tables import Moment, calls, messages, runs, sessions, steps, threads
 from uptier.store.threads import of_run
 from uptier_schemas.decisions import StepId, StepInput
@@ -70,12 +70,12 @@ def _latest_with_status() -> Statement:
 
 
 def latest(
-    cursor: Cursor, tenant: str, status: Status | None, user: str | None, limit: int
+    connection: Connection, tenant: str, status: Status | None, user: str | None, limit: int
 ) -> list[RunSummary]:
     query = _latest_with_status if status else _latest_of_all
     return [
         RunSummary(**_fields(row))
-        for row in query(cursor, tenant=tenant, status=status, user=user, limit=limit)
+        for row in query(connection, tenant=tenant, status=status, user=user, limit=limit)
     ]
 
 
@@ -84,8 +84,8 @@ def _status() -> Statement:
     return select(runs.c.status).where(runs.c.id == arg("id"), runs.c.tenant == arg("tenant"))
 
 
-def status(cursor: Cursor, tenant: str, run_id: str) -> Status:
-    rows = _status(cursor, tenant=tenant, id=run_id)
+def status(connection: Connection, tenant: str, run_id: str) -> Status:
+    rows = _status(connection, tenant=tenant, id=run_id)
     if not rows:
         raise not_found(run_id)
     found: Status = rows[0].status
@@ -138,14 +138,14 @@ def _notable_steps() -> Statement:
     )
 
 
-def report(cursor: Cursor, tenant: str, run_id: str) -> RunReport:
-    with cursor.connection.transaction():
-        cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
-        summary = _summary(cursor, tenant=tenant, run_id=run_id)
+def report(connection: Connection, tenant: str, run_id: str) -> RunReport:
+    with connection.transaction():
+        connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        summary = _summary(connection, tenant=tenant, run_id=run_id)
         if not summary:
             raise not_found(run_id)
         call_rows, thread_rows, message_rows, step_rows = (
-            query(cursor, run_id=run_id) for query in (_calls, _threads, _messages, _notable_steps)
+            query(connection, run_id=run_id) for query in (_calls, _threads, _messages, _notable_steps)
         )
     return RunReport(
         **_fields(summary[0]),
@@ -217,6 +217,6 @@ def _costs() -> Statement:
     )
 
 
-def costs(cursor: Cursor, tenant: str, user: str | None, since: datetime | None) -> Costs:
-    lines = [CostLine(**row._asdict()) for row in _costs(cursor, tenant=tenant, user=user, since=since)]
+def costs(connection: Connection, tenant: str, user: str | None, since: datetime | None) -> Costs:
+    lines = [CostLine(**row._asdict()) for row in _costs(connection, tenant=tenant, user=user, since=since)]
     return Costs(cost_usd=sum((line.cost_usd for line in lines), Decimal(0)), by_model=lines)

@@ -3,7 +3,7 @@
 from sqlalchemy import Update, exists, func, null, select, update
 
 from uptier.store.database import Database
-from uptier.store.query import Cursor, Query, Statement, arg
+from uptier.store.query import Connection, Query, Statement, arg
 from uptier.store.tables import runs, sessions, steps
 from uptier.store.threads import close_turn
 from uptier_schemas.runs import Status
@@ -14,8 +14,8 @@ def _hold_session() -> Statement:
     return select(sessions.c.id).where(sessions.c.id == arg("id")).with_for_update(key_share=True)
 
 
-def hold_session(cursor: Cursor, session_id: str) -> None:
-    _hold_session(cursor, id=session_id)
+def hold_session(connection: Connection, session_id: str) -> None:
+    _hold_session(connection, id=session_id)
 
 
 @Query
@@ -23,8 +23,8 @@ def _pause() -> Update:
     return update(runs).where(runs.c.id == arg("id"), runs.c.finished_at.is_(None)).values(status="waiting")
 
 
-def pause(cursor: Cursor, run_id: str) -> None:
-    _pause(cursor, id=run_id)
+def pause(connection: Connection, run_id: str) -> None:
+    _pause(connection, id=run_id)
 
 
 @Query
@@ -43,7 +43,7 @@ def _end() -> Update:
 
 
 def end(
-    cursor: Cursor,
+    connection: Connection,
     run_id: str,
     session_id: str,
     status: Status,
@@ -55,7 +55,7 @@ def end(
 ) -> None:
     """End a run, unless it has ended already, and let the next one of its session go."""
     rows = _end(
-        cursor,
+        connection,
         id=run_id,
         status=status,
         answer=answer,
@@ -64,11 +64,11 @@ def end(
         error=error,
     )
     if rows and status == "cancelled":
-        abandon(cursor, run_id, "was cancelled")
+        abandon(connection, run_id, "was cancelled")
     if rows and rows[0].has_next:
         if status == "failed":
-            abandon(cursor, run_id, "failed")
-        _unblock_next(cursor, session_id=session_id)
+            abandon(connection, run_id, "failed")
+        _unblock_next(connection, session_id=session_id)
 
 
 @Query
@@ -98,14 +98,14 @@ def _cancel_steps() -> Update:
     )
 
 
-def abandon(cursor: Cursor, run_id: str, how: str) -> None:
+def abandon(connection: Connection, run_id: str, how: str) -> None:
     """Give up a run's open steps, whose late results the fence will then refuse, and close its turn.
 
     A failed run is abandoned only when its session moves on. Until then it can be retried where it stopped.
     """
-    _hold_run(cursor, id=run_id)
-    if _cancel_steps(cursor, run_id=run_id):
-        close_turn(cursor, run_id, how)
+    _hold_run(connection, id=run_id)
+    if _cancel_steps(connection, run_id=run_id):
+        close_turn(connection, run_id, how)
 
 
 @Query

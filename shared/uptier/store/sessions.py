@@ -5,7 +5,7 @@ from hashlib import sha256
 from sqlalchemy import Integer, Update, func, select, update
 from sqlalchemy.dialects.postgresql import Insert, insert
 
-from uptier.store.query import Cursor, Query, Statement, arg
+from uptier.store.query import Connection, Query, Statement, arg
 from uptier.store.tables import locks, sessions, snapshots
 from uptier_schemas.snapshot import Snapshot
 
@@ -15,10 +15,10 @@ def _save_snapshot() -> Insert:
     return insert(snapshots).values(id=arg("id"), body=arg("body")).on_conflict_do_nothing()
 
 
-def save_snapshot(cursor: Cursor, snapshot: Snapshot) -> str:
+def save_snapshot(connection: Connection, snapshot: Snapshot) -> str:
     body = snapshot.model_dump_json()
     snapshot_id = sha256(body.encode()).hexdigest()[:32]
-    _save_snapshot(cursor, id=snapshot_id, body=body)
+    _save_snapshot(connection, id=snapshot_id, body=body)
     return snapshot_id
 
 
@@ -27,8 +27,8 @@ def _snapshot() -> Statement:
     return select(snapshots.c.body).where(snapshots.c.id == arg("id"))
 
 
-def load_snapshot(cursor: Cursor, snapshot_id: str) -> Snapshot:
-    return Snapshot.model_validate_json(_snapshot(cursor, id=snapshot_id)[0].body)
+def load_snapshot(connection: Connection, snapshot_id: str) -> Snapshot:
+    return Snapshot.model_validate_json(_snapshot(connection, id=snapshot_id)[0].body)
 
 
 @Query
@@ -36,8 +36,8 @@ def _set_snapshot() -> Update:
     return update(sessions).where(sessions.c.id == arg("id")).values(snapshot_id=arg("snapshot_id"))
 
 
-def replace_snapshot(cursor: Cursor, session_id: str, snapshot: Snapshot) -> None:
-    _set_snapshot(cursor, id=session_id, snapshot_id=save_snapshot(cursor, snapshot))
+def replace_snapshot(connection: Connection, session_id: str, snapshot: Snapshot) -> None:
+    _set_snapshot(connection, id=session_id, snapshot_id=save_snapshot(connection, snapshot))
 
 
 @Query
@@ -48,8 +48,8 @@ def _raise_lock() -> Insert:
     )
 
 
-def raise_lock(cursor: Cursor, session_id: str, name: str, tier: int) -> None:
-    _raise_lock(cursor, session_id=session_id, name=name, tier=tier)
+def raise_lock(connection: Connection, session_id: str, name: str, tier: int) -> None:
+    _raise_lock(connection, session_id=session_id, name=name, tier=tier)
 
 
 @Query
@@ -57,8 +57,8 @@ def _locks() -> Statement:
     return select(locks.c.name, locks.c.tier).where(locks.c.session_id == arg("session_id"))
 
 
-def load_locks(cursor: Cursor, session_id: str) -> dict[str, int]:
-    return dict(_locks(cursor, session_id=session_id))
+def load_locks(connection: Connection, session_id: str) -> dict[str, int]:
+    return dict(_locks(connection, session_id=session_id))
 
 
 @Query
@@ -66,5 +66,5 @@ def _mark() -> Update:
     return update(sessions).where(sessions.c.id == arg("id")).values(local_only=True)
 
 
-def mark_local_only(cursor: Cursor, session_id: str) -> None:
-    _mark(cursor, id=session_id)
+def mark_local_only(connection: Connection, session_id: str) -> None:
+    _mark(connection, id=session_id)

@@ -12,7 +12,7 @@ from uptier.errors import RefusedError
 from uptier.store import runs as run_store
 from uptier.store import sessions as session_store
 from uptier.store import texts
-from uptier.store.query import Cursor, Query, Statement, arg, as_records, records
+from uptier.store.query import Connection, Query, Statement, arg, as_records, records
 from uptier.store.tables import runs, sessions, tenants, threads
 from uptier_schemas.decisions import new_id
 from uptier_schemas.runs import Job
@@ -120,28 +120,28 @@ class Submission:
 
     def __init__(
         self,
-        cursor: Cursor,
+        connection: Connection,
         tenant: str,
         snapshot_for: Callable[[Job], Snapshot],
         terms_for: Callable[[Job, Session], Terms],
     ) -> None:
-        self._cursor = cursor
+        self._connection = connection
         self._tenant = tenant
         self._snapshot_for = snapshot_for
         self._terms_for = terms_for
         self._snapshot_ids: dict[str, str] = {}
         self._stored_snapshots: dict[str, Snapshot] = {}
-        _new_tenant(cursor, tenant=tenant)
+        _new_tenant(connection, tenant=tenant)
 
     def add(self, entries: Sequence[Entry]) -> list[str]:
         """The run of each entry: a new one, or the one that already has its key."""
-        cursor, tenant = self._cursor, self._tenant
+        connection, tenant = self._connection, self._tenant
         if any(entry.job.key or entry.job.session for entry in entries):
-            _take_turn(cursor, tenant=tenant)
+            _take_turn(connection, tenant=tenant)
         run_ids, fresh = self._without_repeats(entries)
         placed = list(zip(fresh, self._sessions_for(fresh), strict=True))
         _new_runs(
-            cursor,
+            connection,
             tenant=tenant,
             new=as_records([self._run_row(entry, session) for entry, session in placed]),
         )
@@ -149,7 +149,7 @@ class Submission:
 
     def _without_repeats(self, entries: Sequence[Entry]) -> tuple[list[str], list[Entry]]:
         asked = as_records([{"id": entry.run_id, "key": entry.job.key} for entry in entries])
-        rows = _already_there(self._cursor, tenant=self._tenant, asked=asked)
+        rows = _already_there(self._connection, tenant=self._tenant, asked=asked)
         stored = {row.id for row in rows}  # found by id when a commit went through and its answer was lost
         by_key = {row.key: (row.id, row.fingerprint) for row in rows}
         run_ids, fresh = [], []
@@ -170,7 +170,7 @@ class Submission:
         named = [
             {"user_id": each.job.user or "", "name": each.job.session} for each in entries if each.job.session
         ]
-        rows = _hold_named(self._cursor, tenant=self._tenant, asked=as_records(named)) if named else []
+        rows = _hold_named(self._connection, tenant=self._tenant, asked=as_records(named)) if named else []
         known = {(row.user_id, row.name): self._continue(row) for row in rows}
         found, new_sessions, new_threads = [], [], []
         for entry in entries:
@@ -179,7 +179,9 @@ class Submission:
             if (user, name) not in known:
                 snapshot, thread_id = self._snapshot_for(entry.job), new_id("thr")
                 if snapshot.team not in self._snapshot_ids:
-                    self._snapshot_ids[snapshot.team] = session_store.save_snapshot(self._cursor, snapshot)
+                    self._snapshot_ids[snapshot.team] = session_store.save_snapshot(
+                        self._connection, snapshot
+                    )
                 known[user, name] = Session(session_id, snapshot, entry.local_only)
                 new_sessions.append(
                     {
@@ -195,30 +197,30 @@ class Submission:
                     {"id": thread_id, "session_id": session_id, "user_id": user, "agent": snapshot.lead}
                 )
             found.append(known[user, name])
-        _new_sessions(self._cursor, tenant=self._tenant, new=as_records(new_sessions))
-        _new_threads(self._cursor, tenant=self._tenant, new=as_records(new_threads))
+        _new_sessions(self._connection, tenant=self._tenant, new=as_records(new_sessions))
+        _new_threads(self._connection, tenant=self._tenant, new=as_records(new_threads))
         return found
 
     def _continue(self, row: Any) -> Session:
-        last = _last_not_cancelled(self._cursor, session_id=row.id)
+        last = _last_not_cancelled(self._connection, session_id=row.id)
         if last and last[0].status == "failed":
-            run_store.abandon(self._cursor, last[0].id, "failed")
+            run_store.abandon(self._connection, last[0].id, "failed")
         if row.snapshot_id not in self._stored_snapshots:
             self._stored_snapshots[row.snapshot_id] = session_store.load_snapshot(
-                self._cursor, row.snapshot_id
+                self._connection, row.snapshot_id
             )
         return Session(
             id=row.id,
             snapshot=self._stored_snapshots[row.snapshot_id],
             local_only=row.local_only,
-            locks=session_store.load_locks(self._cursor, row.id),
+            locks=session_store.load_locks(self._connection, row.id),
             is_busy=bool(last) and last[0].finished_at is None,
         )
 
     def _run_row(self, entry: Entry, session: Session) -> dict[str, Any]:
         job = entry.job
         if entry.local_only and not session.local_only:
-            session_store.mark_local_only(self._cursor, session.id)
+            session_store.mark_local_only(self._connection, session.id)
             session.local_only = True
         terms = self._terms_for(job, session)
         blocked, session.is_busy = session.is_busy, True
@@ -239,7 +241,7 @@ class Submission:
         """Copy files into the session, under names that it does not have yet, and describe them."""
         if not files:
             return ""
-        taken = set(texts.sizes(self._cursor, session_id, "file"))
+        taken = set(texts.sizes(self._connection, session_id, "file"))
         lines = ["\n\nAttached files, which read_file opens:"]
         for wanted, text in files:
             name, copy, path = wanted, 1, PurePath(wanted)
@@ -247,6 +249,6 @@ class Submission:
                 copy += 1
                 name = f"{path.stem} ({copy}){path.suffix}"
             taken.add(name)
-            texts.save(self._cursor, session_id, "file", name, text)
+            texts.save(self._connection, session_id, "file", name, text)
             lines.append(f"- {name} ({len(text):,} characters)")
         return "\n".join(lines)

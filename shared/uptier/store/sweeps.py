@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Update, exists, func, null, or_, select, update
 
 from uptier.store.claims import STEP_KEY, run_is_live
-from uptier.store.query import Cursor, Query, Statement, arg, seconds
+from uptier.store.query import Connection, Query, Statement, arg, seconds
 from uptier.store.tables import Moment, queues, runs, steps
 from uptier.store.threads import READY_COLUMNS, ready
 from uptier_schemas.decisions import Ready
@@ -42,8 +42,8 @@ def _expired_or_due() -> Update:
     return _requeuing(expired | ((steps.c.state == "queued") & steps.c.sent_at.is_(None)))
 
 
-def requeue_expired_and_due(cursor: Cursor, lease_seconds: float) -> list[Ready]:
-    return ready(_expired_or_due(cursor, lease_seconds=lease_seconds))
+def requeue_expired_and_due(connection: Connection, lease_seconds: float) -> list[Ready]:
+    return ready(_expired_or_due(connection, lease_seconds=lease_seconds))
 
 
 def _is_untaken(queue: ColumnElement[str], sent_before: ColumnElement[Any]) -> ColumnElement[bool]:
@@ -66,9 +66,11 @@ def _probes() -> Update:
     )
 
 
-def probes_to_send(cursor: Cursor, grace_seconds: float, lease_seconds: float) -> list[tuple[str, datetime]]:
+def probes_to_send(
+    connection: Connection, grace_seconds: float, lease_seconds: float
+) -> list[tuple[str, datetime]]:
     """Each queue to probe, and the time that its probe vouches for. Idle queues are probed for `health`."""
-    return _probes(cursor, grace_seconds=grace_seconds, routine_seconds=lease_seconds / _PROBES_PER_LEASE)
+    return _probes(connection, grace_seconds=grace_seconds, routine_seconds=lease_seconds / _PROBES_PER_LEASE)
 
 
 @Query
@@ -77,9 +79,9 @@ def _lost() -> Update:
     return _requeuing(_is_untaken(arg("queue"), arg("sent_before", Moment))).add_cte(answered.cte("answered"))
 
 
-def requeue_lost(cursor: Cursor, queue: str, sent_before: datetime) -> list[Ready]:
+def requeue_lost(connection: Connection, queue: str, sent_before: datetime) -> list[Ready]:
     """A probe has come through its queue."""
-    return ready(_lost(cursor, queue=queue, sent_before=sent_before))
+    return ready(_lost(connection, queue=queue, sent_before=sent_before))
 
 
 @Query
@@ -107,10 +109,10 @@ def _unfinished() -> Statement:
     return select(runs.c.status, func.count().label("runs")).where(unfinished).group_by(runs.c.status)
 
 
-def health(cursor: Cursor, silence_seconds: float) -> Health:
+def health(connection: Connection, silence_seconds: float) -> Health:
     """A queue counts as consumed if a probe has come through it within `silence_seconds`."""
-    rows = _queue_health(cursor, silence_seconds=silence_seconds)
+    rows = _queue_health(connection, silence_seconds=silence_seconds)
     return Health(
-        runs={"queued": 0, "running": 0, "waiting": 0, **dict(_unfinished(cursor))},
+        runs={"queued": 0, "running": 0, "waiting": 0, **dict(_unfinished(connection))},
         queues=[QueueHealth(**row._asdict()) for row in rows],
     )

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Insert, Integer, insert, select
 
-from uptier.store.query import Cursor, Query, Statement, arg, as_records, records
+from uptier.store.query import Connection, Query, Statement, arg, as_records, records
 from uptier.store.tables import texts
 
 _CHUNK_CHARS = 16_000
@@ -18,12 +18,19 @@ def _save() -> Insert:
     return insert(texts).from_select(["session_id", "kind", "name", "chunk", "total_chars", "text"], rows)
 
 
-def save(cursor: Cursor, session_id: str, kind: str, name: str, text: str) -> None:
+def save(connection: Connection, session_id: str, kind: str, name: str, text: str) -> None:
     starts = range(0, max(len(text), 1), _CHUNK_CHARS)
     for first in range(0, len(starts), _CHUNKS_AT_ONCE):
         batch = starts[first : first + _CHUNKS_AT_ONCE]
         chunks = [{"chunk": at // _CHUNK_CHARS, "text": text[at : at + _CHUNK_CHARS]} for at in batch]
-        _save(cursor, session_id=session_id, kind=kind, name=name, total=len(text), chunks=as_records(chunks))
+        _save(
+            connection,
+            session_id=session_id,
+            kind=kind,
+            name=name,
+            total=len(text),
+            chunks=as_records(chunks),
+        )
 
 
 @Query
@@ -33,9 +40,9 @@ def _sizes() -> Statement:
     )
 
 
-def sizes(cursor: Cursor, session_id: str, kind: str) -> dict[str, int]:
+def sizes(connection: Connection, session_id: str, kind: str) -> dict[str, int]:
     """The length of each of a session's texts, by name."""
-    return dict(_sizes(cursor, session_id=session_id, kind=kind))
+    return dict(_sizes(connection, session_id=session_id, kind=kind))
 
 
 @Query
@@ -50,7 +57,9 @@ def _read() -> Statement:
     )
 
 
-def read(cursor: Cursor, session_id: str, kind: str, name: str, start: int, stop: int) -> str:
+def read(connection: Connection, session_id: str, kind: str, name: str, start: int, stop: int) -> str:
     first, skipped = divmod(start, _CHUNK_CHARS)
-    rows = _read(cursor, session_id=session_id, kind=kind, name=name, first=first, last=stop // _CHUNK_CHARS)
+    rows = _read(
+        connection, session_id=session_id, kind=kind, name=name, first=first, last=stop // _CHUNK_CHARS
+    )
     return "".join(row.text for row in rows)[skipped : skipped + stop - start]

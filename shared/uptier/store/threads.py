@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import CTE, ColumnElement, Insert, Integer, func, insert, or_, select, true, update
 
-from uptier.store.query import Cursor, Query, Statement, arg, as_records, records
+from uptier.store.query import Connection, Query, Statement, arg, as_records, records
 from uptier.store.tables import messages, runs, steps, threads
 from uptier_schemas.decisions import Parent, Ready, StepId, StepInput, StepKind
 from uptier_schemas.messages import AssistantMessage, Message, Text, ToolResult
@@ -99,9 +99,9 @@ def _append() -> Insert:
     return appending(select(*RUN_COLUMNS).where(runs.c.id == arg("run_id")).cte("run"))
 
 
-def append(cursor: Cursor, run_id: str, change: Append) -> list[Ready]:
+def append(connection: Connection, run_id: str, change: Append) -> list[Ready]:
     """The caller holds the run's row."""
-    return ready(_append(cursor, run_id=run_id, **change.arguments()))
+    return ready(_append(connection, run_id=run_id, **change.arguments()))
 
 
 @Query
@@ -122,8 +122,8 @@ def _open() -> Insert:
     )
 
 
-def open_specialist(cursor: Cursor, run_id: str, thread_id: str, agent: str, parent: Parent) -> None:
-    _open(cursor, run_id=run_id, id=thread_id, agent=agent, **parent._asdict())
+def open_specialist(connection: Connection, run_id: str, thread_id: str, agent: str, parent: Parent) -> None:
+    _open(connection, run_id=run_id, id=thread_id, agent=agent, **parent._asdict())
 
 
 def of_run() -> ColumnElement[bool]:
@@ -162,21 +162,21 @@ def _is_filled() -> Statement:
     )
 
 
-def close_turn(cursor: Cursor, run_id: str, how: str) -> None:
+def close_turn(connection: Connection, run_id: str, how: str) -> None:
     """Give every open call of a stopped run its one result, so that its session can go on."""
-    for thread in _ends(cursor, run_id=run_id):
+    for thread in _ends(connection, run_id=run_id):
         if thread.pending:
             calls = AssistantMessage.model_validate_json(thread.last_reply).calls
             first = thread.length - len(calls)
-            filled = {row.seq for row in _is_filled(cursor, thread_id=thread.id, seq=first)}
+            filled = {row.seq for row in _is_filled(connection, thread_id=thread.id, seq=first)}
             for seq, call in enumerate(calls, first):
                 if seq not in filled:
                     text = f"The run {how} before this call returned. It may or may not have taken effect."
                     append(
-                        cursor,
+                        connection,
                         run_id,
                         Append(thread.id, seq, ToolResult(call_id=call.id, text=text, problem="stopped")),
                     )
         if thread.run_id is None:
             closing = AssistantMessage(parts=(Text(text=f"(This run {how} before I answered.)"),))
-            append(cursor, run_id, Append(thread.id, thread.length, closing))
+            append(connection, run_id, Append(thread.id, thread.length, closing))

@@ -1,0 +1,144 @@
+"""Post ready bytes to a model server, and read the events that it streams back.
+
+This is urllib3 because a provider's SDK spends more CPU on one call than all the rest of a step.
+"""
+
+import json
+import re
+import ssl
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any, Protocol, TypeVar
+from urllib.parse import unquote
+from urllib.request import getproxies, proxy_bypass
+
+import truststore
+import urllib3
+from urllib3.exceptions import ConnectTimeoutError, HTTPError, ProxyError, SSLError
+
+from uptier.errors import ModelError, ModelUnreachableError, RetryLaterError
+from uptier.providers import failures
+from uptier_schemas.messages import Usage
+from uptier_schemas.snapshot import Tier
+
+T = TypeVar("T")
+
+CONNECT_SECONDS = 5
+_SIDE_QUESTION_SECONDS = 600
+_IDLE_CONNECTIONS = 512
+_MAX_REPLY_BYTES = 100_000_000
+_DATA_LINE = re.compile(rb"^data: ?(\{.*)\n", re.MULTILINE)
+
+
+class Collector(Protocol):
+    @property
+    def usage(self) -> Usage | None: ...
+
+    def add(self, event: dict[str, Any], /) -> None: ...
+
+
+def read_stream(tier: Tier, events: Iterable[dict[str, Any]], collector: Collector) -> None:
+    """Feed the collector. An error on the way carries the usage that had been reported until then."""
+    try:
+        for event in events:
+            if event.get("error"):
+                raise failures.from_response(tier, 200, event, {})
+            collector.add(event)
+    except ModelError as error:
+        error.usage = collector.usage
+        raise
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise failures.cut_off(tier, "an event was malformed", collector.usage) from None
+
+
+def within(tier: Tier, seconds: float, pieces: Iterable[T]) -> Iterator[T]:
+    """A read time-out alone would let a server drip for ever."""
+    deadline = time.monotonic() + seconds
+    for piece in pieces:
+        if time.monotonic() > deadline:
+            raise failures.cut_off(tier, f"it took more than {seconds:g} s")
+        yield piece
+
+
+class Server:
+    def __init__(self, tier: Tier, base_url: str) -> None:
+        self._tier = tier
+        self._base_url = base_url.rstrip("/")
+        url = urllib3.util.parse_url(self._base_url)
+        options: dict[str, Any] = {"maxsize": _IDLE_CONNECTIONS, "retries": False}
+        if url.scheme == "https":
+            options["ssl_context"] = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        # A proxy from the environment would take a local tier's prompts off this site.
+        proxy = None if tier.local or proxy_bypass(url.netloc or "") else getproxies().get(url.scheme or "")
+        if proxy:
+            login = unquote(urllib3.util.parse_url(proxy).auth or "") or None
+            options["proxy_headers"] = urllib3.make_headers(proxy_basic_auth=login)
+        self._pools = urllib3.ProxyManager(proxy, **options) if proxy else urllib3.PoolManager(**options)
+
+    def stream(
+        self, path: str, headers: dict[str, str], body: bytes, timeout_seconds: float
+    ) -> Iterator[dict[str, Any]]:
+        tier = self._tier
+        response = self._open(self._base_url + path, headers, body, timeout_seconds)
+        received, broke = bytearray(), None
+        try:
+            for piece in within(tier, timeout_seconds, response.stream(1 << 20)):
+                received += piece
+                if len(received) > _MAX_REPLY_BYTES:
+                    raise failures.cut_off(tier, "it has no end")
+        except (HTTPError, ModelError) as error:
+            response.close()
+            broke = error if isinstance(error, ModelError) else failures.cut_off(tier, type(error).__name__)
+        response.release_conn()
+
+        if response.status != 200:
+            raise failures.from_response(tier, response.status, _parsed(received), response.headers)
+        if "event-stream" in response.headers.get("content-type", ""):
+            yield from json.loads(b"[%s]" % b",".join(_DATA_LINE.findall(received)))
+        elif (
+            not broke
+        ):  # some gateways never stream; and what is not JSON is a web page, so the wrong address
+            whole = _parsed(received)
+            if not isinstance(whole, dict):
+                raise failures.from_response(tier, 404, whole, {})
+            yield whole
+        if broke:
+            raise broke
+
+    def ask(self, path: str, question: dict[str, Any] | None = None) -> dict[str, Any]:
+        """A question to the server beside its /v1. Empty if it has no answer."""
+        url, body = self._base_url.removesuffix("/v1") + path, question and json.dumps(question).encode()
+        try:
+            answer = _parsed(self._open(url, {}, body or None, _SIDE_QUESTION_SECONDS).data)
+        except (HTTPError, RetryLaterError) as error:
+            if isinstance(error, ModelUnreachableError):
+                raise
+            return {}
+        return answer if isinstance(answer, dict) else {}
+
+    def _open(
+        self, url: str, headers: dict[str, str], body: bytes | None, timeout_seconds: float
+    ) -> urllib3.BaseHTTPResponse:
+        try:
+            return self._pools.urlopen(
+                "POST" if body else "GET",
+                url,
+                body=body,
+                headers={"content-type": "application/json", "user-agent": "uptier", **headers},
+                timeout=urllib3.Timeout(connect=CONNECT_SECONDS, read=timeout_seconds),
+                redirect=False,
+                preload_content=False,
+            )
+        except (ConnectTimeoutError, ProxyError) as error:  # the first also covers refusals and unknown hosts
+            raise failures.unreachable(self._tier, self._base_url, error.__cause__ or "no answer") from None
+        except HTTPError as error:
+            if isinstance(error, SSLError) and isinstance(error.args[0], ssl.SSLCertVerificationError):
+                raise failures.unreachable(self._tier, self._base_url, error) from None
+            raise failures.cut_off(self._tier, type(error).__name__) from None
+
+
+def _parsed(data: bytes | bytearray) -> object:
+    try:
+        return json.loads(data)
+    except ValueError:
+        return data[:1000].decode(errors="replace")
