@@ -14,8 +14,10 @@ from tests.harness import SONNET, delegate, is_supervisor
 from tests.simulator import Call, Fault, Reply
 from uptier.errors import LeaseLostError, RefusedError
 from uptier.loop.runtime import Runtime
-from uptier.store import claims, commits
+from uptier.store.claims import Attempt
+from uptier.store.commits import Work
 from uptier.store.database import Database
+from uptier.store.steps import StepStore
 from uptier_schemas.decisions import Fail, StepId
 
 LIMIT = 2
@@ -37,6 +39,8 @@ def test_any_order_of_events_keeps_the_invariants(own_world):
         Runtime(client.config, client.config.addresses),
         Database(world.deployment.database_url),
     )
+
+    store = StepStore(database, lease_seconds=0)
 
     def sql(statement):
         return database.run(
@@ -82,13 +86,11 @@ def test_any_order_of_events_keeps_the_invariants(own_world):
         @rule(number=pick)
         def lose_a_lease_and_try_to_commit(self, number):
             if found := steps(takeable):
-                claim, _ = database.run(
-                    claims.claim, found[number % len(found)][1], secrets.randbits(63), 0, 0
-                )
+                claim, _ = store.claim(Attempt(found[number % len(found)][1], secrets.randbits(63), 0))
                 while steps("state = 'running'"):
                     runtime.sweep()
                 with pytest.raises(LeaseLostError):
-                    database.run(commits.commit, claim, commits.Work(Fail("stale", "from a zombie")))
+                    store.commit(claim, Work(Fail("stale", "from a zombie")))
 
         @rule(number=pick, action=st.sampled_from(["cancel", "retry", "retry"]))
         def steer(self, number, action):

@@ -2,7 +2,10 @@
 
 import logging
 import secrets
+import threading
+from collections import deque
 from collections.abc import Iterable
+from contextlib import nullcontext
 from functools import cache
 from typing import Any
 
@@ -21,7 +24,9 @@ TRANSPORT_OPTIONS = {
     "socket_connect_timeout": 5,
     "max_retries": 0,
 }
-_PRODUCERS = 4
+
+_Message = tuple[str, str, Iterable[Any]]
+"""A task, its queue and its arguments."""
 
 log = logging.getLogger("uptier")
 
@@ -40,22 +45,26 @@ class _Producer:
             channel.Client = cache(channel.Client)  # or kombu builds a Redis client for every message
         self._producer = kombu.Producer(channel)
 
-    def send(self, task: str, queue: str, arguments: Iterable[Any]) -> None:
+    def send(self, messages: list[_Message]) -> None:
         """Celery's message protocol 2, which costs half of what `apply_async` does to say the same."""
-        self._producer.publish(
-            orjson.dumps([list(arguments), {}, None]),
-            routing_key=qualified(queue),
-            headers={"task": qualified(task), "id": secrets.token_hex(16)},
-            content_type="application/json",
-            content_encoding="utf-8",
-        )
+        with self._producer.batch() if len(messages) > 1 else nullcontext():
+            for task, queue, arguments in messages:
+                self._producer.publish(
+                    orjson.dumps([list(arguments), {}, None]),
+                    routing_key=qualified(queue),
+                    headers={"task": qualified(task), "id": secrets.token_hex(16)},
+                    content_type="application/json",
+                    content_encoding="utf-8",
+                )
 
 
 class Broker:
     def __init__(self, url: str) -> None:
         if "://" not in url:
             raise ConfigError("broker_url must look like redis://host:6379/0.")
-        self._producers = Pool(lambda: _Producer(url), _PRODUCERS, broken_by=(Exception,))
+        self._producers = Pool(lambda: _Producer(url), 1, broken_by=(Exception,))
+        self._outbox: deque[_Message] = deque()
+        self._sending = threading.Lock()
 
     def check(self) -> None:
         try:
@@ -69,7 +78,7 @@ class Broker:
 
     def announce(self, steps: list[Ready]) -> None:
         if steps:
-            self._send((kind, kind, step) for kind, step in steps)
+            self._send([(kind, kind, step) for kind, step in steps])
 
     def probe(self, queue: str, sent_before: str) -> None:
         self._send([("probe", queue, (queue, sent_before))])
@@ -77,12 +86,17 @@ class Broker:
     def close(self) -> None:
         self._producers.close()
 
-    def _send(self, messages: Iterable[tuple[str, str, Iterable[Any]]]) -> None:
-        try:
-            with self._producers.borrow() as producer:
-                for message in messages:
-                    producer.send(*message)
-        except Exception as error:
-            log.warning(
-                "The broker is unreachable (%s). The sweeper will send what it missed.", type(error).__name__
-            )
+    def _send(self, messages: list[_Message]) -> None:
+        """Whichever thread is sending takes the others' messages along, in one round trip."""
+        self._outbox.extend(messages)
+        while self._outbox and self._sending.acquire(blocking=False):
+            try:
+                taken = [self._outbox.popleft() for _ in range(len(self._outbox))]
+                with self._producers.borrow() as producer:
+                    producer.send(taken)
+            except Exception as error:
+                log.warning(
+                    "The broker is unreachable (%s). The sweeper will make up for it.", type(error).__name__
+                )
+            finally:
+                self._sending.release()

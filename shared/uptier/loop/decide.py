@@ -14,6 +14,7 @@ from uptier.providers.base import Prompt, Provider
 from uptier.store import ledger, sessions
 from uptier.store.commits import Work
 from uptier.store.database import Database
+from uptier.store.steps import StepStore
 from uptier_schemas.base import storable
 from uptier_schemas.config import WorkerConfig
 from uptier_schemas.decisions import (
@@ -37,8 +38,9 @@ _ATTEMPTS_AT_A_NEW_ADDRESS = 2
 
 
 class Decider:
-    def __init__(self, database: Database, settings: WorkerConfig) -> None:
+    def __init__(self, database: Database, steps: StepStore, settings: WorkerConfig) -> None:
         self._database = database
+        self._steps = steps
         self._settings = settings
         self._answering: set[str] = set()
 
@@ -62,6 +64,7 @@ class Decider:
     def _reserve(self, situation: Situation, ask: Ask, greatest_usd: Decimal) -> str | None:
         claim, tier = situation.claim, situation.snapshot.tiers[ask.tier]
         reservation = ledger.Reservation(
+            claim=claim,
             call_id=new_id("call"),
             rank=ask.tier,
             tier=tier.name,
@@ -74,7 +77,7 @@ class Decider:
         if ask.tier > situation.standing.lock:
             self._database.run(sessions.raise_lock, claim.session_id, reservation.lock_name, ask.tier)
             claim.locks[reservation.lock_name] = ask.tier
-        return reservation.call_id if self._database.run(ledger.reserve, claim, reservation) else None
+        return reservation.call_id if self._steps.reserve(reservation) else None
 
     def _out_of_money(self, claim: Claim, greatest_usd: Decimal) -> Outcome:
         spent_usd = self._database.run(ledger.spent_for_good, claim)

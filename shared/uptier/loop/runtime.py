@@ -15,9 +15,11 @@ from uptier.loop.execute import Executor
 from uptier.loop.leases import Lease, Leases
 from uptier.loop.route import route
 from uptier.loop.situation import Situation
-from uptier.store import admission, claims, sessions, sweeps
-from uptier.store.commits import Work, commit
+from uptier.store import admission, sessions, sweeps
+from uptier.store.claims import Attempt
+from uptier.store.commits import Work
 from uptier.store.database import Database
+from uptier.store.steps import StepStore
 from uptier.tools.processes import ToolProcesses
 from uptier.transcript import Transcript, Transcripts
 from uptier_schemas.config import Addresses, Config
@@ -45,7 +47,8 @@ class Runtime:
         self._broker = Broker(addresses.broker_url)
         self._leases = Leases(addresses.database_url, self._settings.lease_seconds)
         self._transcripts = Transcripts()
-        self._decider = Decider(database, self._settings)
+        self._steps = StepStore(database, self._settings.lease_seconds)
+        self._decider = Decider(database, self._steps, self._settings)
         self._executor = Executor(database, ToolProcesses(config))
         self._snapshot = lru_cache(maxsize=256)(lambda key: database.run(sessions.load_snapshot, key))
 
@@ -92,9 +95,7 @@ class Runtime:
     def _step(self, lease: Lease, transcript: Transcript | None) -> tuple[Work, list[Ready]]:
         def read() -> tuple[Claim, list[str]]:
             known = len(transcript.messages) if transcript else _NO_MESSAGES
-            return self._database.run(
-                claims.claim, lease.step, lease.token, self._settings.lease_seconds, known
-            )
+            return self._steps.claim(Attempt(lease.step, lease.token, known))
 
         def situate(claim: Claim, unseen: list[str]) -> Situation:
             thread = transcript or Transcript()
@@ -106,12 +107,12 @@ class Runtime:
         work = None
         try:
             work = self._work(situate(claim, unseen), lease, lambda: situate(*read()))
-            return work, self._database.run(commit, claim, work)
+            return work, self._steps.commit(claim, work)
         except (LeaseLostError, UnreachableError):
             raise
         except Exception as error:
             work = Work(_failure(lease.step, error), work.settlement if work else None)
-            return work, self._database.run(commit, claim, work)
+            return work, self._steps.commit(claim, work)
 
     def _work(self, situation: Situation, lease: Lease, reread: Callable[[], Situation]) -> Work:
         claim = situation.claim

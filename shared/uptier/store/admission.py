@@ -6,7 +6,7 @@ from sqlalchemy import BigInteger, Integer, Update, exists, func, literal, selec
 
 from uptier.store.query import Connection, Query, Statement, arg
 from uptier.store.tables import runs, sessions, steps, tenants, threads
-from uptier.store.threads import READY_COLUMNS, Append, FollowUp, append, ready
+from uptier.store.threads import READY_COLUMNS, Append, FollowUp, append_to_each, ready
 from uptier_schemas.decisions import Ready
 from uptier_schemas.messages import UserMessage
 
@@ -92,15 +92,13 @@ def admit(connection: Connection, limit: int) -> list[Ready]:
     """Fill the free places. Called after anything that queues a run or frees a place, and by the sweeper."""
     if not _is_worthwhile(connection, limit=limit):
         return []
-    follow_ups = []
     with connection.transaction():
         _take_turn(connection)
+        resumed, openings = [], {}
         for run in _admit(connection, limit=limit):
             if run.is_new:
                 request = UserMessage(text=run.task + run.attachments)
-                follow_ups += append(
-                    connection, run.id, Append(run.thread_id, run.length, request, [FollowUp(run.first_step)])
-                )
+                openings[run.id] = Append(run.thread_id, run.length, request, [FollowUp(run.first_step)])
             else:
-                follow_ups += resend(connection, run.id)
-    return follow_ups
+                resumed += resend(connection, run.id)
+        return resumed + append_to_each(connection, openings)

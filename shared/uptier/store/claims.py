@@ -1,10 +1,11 @@
 """Leases: taking a step, keeping it, and fencing writes by it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 from sqlalchemy import (
-    BigInteger,
     ColumnElement,
+    FromClause,
     Integer,
     Update,
     and_,
@@ -13,13 +14,12 @@ from sqlalchemy import (
     literal,
     or_,
     select,
-    tuple_,
     update,
 )
 from sqlalchemy.dialects.postgresql import aggregate_order_by
 
 from uptier.errors import LeaseLostError
-from uptier.store.query import Connection, Query, Statement, arg, as_records, records, seconds
+from uptier.store.query import Connection, Query, Statement, as_batch, batch, seconds
 from uptier.store.tables import locks, messages, runs, sessions, steps, threads
 from uptier_schemas.decisions import Affinity, Claim, Parent, StepId, StepInput
 
@@ -27,22 +27,20 @@ _NO_INPUT = StepInput()
 STEP_KEY = (steps.c.run_id, steps.c.thread_id, steps.c.seq, steps.c.hop)
 
 
-def is_step() -> ColumnElement[bool]:
-    return and_(
-        steps.c.run_id == arg("run_id"),
-        steps.c.thread_id == arg("thread_id"),
-        steps.c.seq == arg("seq", Integer),
-        steps.c.hop == arg("hop", Integer),
-    )
+FENCE_COLUMNS = (*STEP_KEY, steps.c.lease)
 
 
-def is_held() -> ColumnElement[bool]:
+def is_step(row: FromClause) -> ColumnElement[bool]:
+    return and_(*(column == row.c[column.name] for column in STEP_KEY))
+
+
+def is_held(row: FromClause) -> ColumnElement[bool]:
     """The fence. Only a running step has a lease, and whoever takes the step away clears it."""
-    return is_step() & (steps.c.lease == arg("lease", BigInteger))
+    return is_step(row) & (steps.c.lease == row.c.lease)
 
 
 def fence(claim: Claim) -> dict[str, object]:
-    """The arguments of `is_held`."""
+    """The row for `is_held`."""
     return {**claim.id._asdict(), "lease": claim.lease}
 
 
@@ -51,36 +49,45 @@ def run_is_live() -> ColumnElement[bool]:
     return (runs.c.id == steps.c.run_id) & runs.c.status.in_(["running", "waiting"])
 
 
+class Attempt(NamedTuple):
+    step: StepId
+    lease: int
+    known_messages: int
+    """How many of the thread's messages the worker has already."""
+
+
 @Query
 def _claim() -> Update:
+    asked = batch(*FENCE_COLUMNS, known_messages=Integer)
     is_free = (steps.c.state == "queued") & (steps.c.due_at <= func.now()) & run_is_live()
-    unseen = select(
-        func.string_agg(messages.c.body, aggregate_order_by(literal("\n"), messages.c.seq))
-    ).where(messages.c.thread_id == arg("thread_id"), messages.c.seq >= arg("known_messages", Integer))
+    bodies = func.string_agg(messages.c.body, aggregate_order_by(literal("\n"), messages.c.seq))
+    unseen = select(bodies).where(
+        messages.c.thread_id == asked.c.thread_id, messages.c.seq >= asked.c.known_messages
+    )
     all_locks = select(func.json_object_agg(locks.c.name, locks.c.tier)).where(
         locks.c.session_id == sessions.c.id
     )
     return (
         update(steps)
-        .where(is_step(), or_(is_free, steps.c.lease == arg("lease", BigInteger)))
+        .where(is_step(asked), or_(is_free, steps.c.lease == asked.c.lease))
         .where(
-            runs.c.id == arg("run_id"), threads.c.id == arg("thread_id"), sessions.c.id == runs.c.session_id
+            runs.c.id == asked.c.run_id, threads.c.id == asked.c.thread_id, sessions.c.id == runs.c.session_id
         )
         .values(
             state="running",
             attempt=steps.c.attempt + case((steps.c.state == "queued", 1), else_=0),
-            lease=arg("lease", BigInteger),
+            lease=asked.c.lease,
             lease_until=func.now() + seconds("lease_seconds"),
         )
         .returning(
-            *steps.c["kind", "attempt", "input", "started", "ordinal"],
+            *steps.c["lease", "kind", "attempt", "input", "started", "ordinal"],
             *threads.c["agent", "parent_id", "parent_seq", "parent_call_id"],
             *threads.c["affinity_tier", "affinity_model", "affinity_tokens", "affinity_messages"],
             *runs.c["tenant", "user_id", "pin", "model_calls", "tool_calls", "working_seconds", "cost_usd"],
             *runs.c["max_model_calls", "max_tool_calls", "max_working_seconds", "budget_usd", "session_id"],
             *sessions.c["snapshot_id", "local_only"],
             all_locks.correlate(sessions).scalar_subquery().label("locks"),
-            unseen.scalar_subquery().label("unseen"),
+            unseen.correlate(asked).scalar_subquery().label("unseen"),
             # A claim is not flushed to disk. If a crash erases it, the fence refuses its holder's next
             # write, and everything that costs money or has effects begins with such a write.
             func.set_config("synchronous_commit", "off", True).label("unflushed"),
@@ -88,20 +95,27 @@ def _claim() -> Update:
     )
 
 
-def claim(
-    connection: Connection, step: StepId, lease: int, lease_seconds: float, known_messages: int
-) -> tuple[Claim, list[str]]:
-    """Take a step, or reread one held under this lease, with the thread's messages from `known_messages` on."""
-    rows = _claim(
-        connection, **step._asdict(), lease=lease, lease_seconds=lease_seconds, known_messages=known_messages
-    )
-    if not rows:
-        raise LeaseLostError("The step is taken, finished or not due.")
-    row = rows[0]
+Claimed = tuple[Claim, list[str]]
+
+
+def claim(connection: Connection, attempts: Sequence[Attempt], lease_seconds: float) -> list[Claimed | None]:
+    """Take steps of different runs, or reread ones that are held. None: taken, finished or not due.
+
+    With each step come the messages of its thread that the worker does not have.
+    """
+    asked = [
+        {**each.step._asdict(), "lease": each.lease, "known_messages": each.known_messages}
+        for each in attempts
+    ]
+    taken = {row.lease: row for row in _claim(connection, batch=as_batch(asked), lease_seconds=lease_seconds)}
+    return [_claimed(each.step, taken[each.lease]) if each.lease in taken else None for each in attempts]
+
+
+def _claimed(step: StepId, row: Any) -> Claimed:
     state = Claim(
         id=step,
         kind=row.kind,
-        lease=lease,
+        lease=row.lease,
         attempt=row.attempt,
         input=StepInput.model_validate_json(row.input) if row.input else _NO_INPUT,
         started=row.started,
@@ -131,30 +145,25 @@ def claim(
 
 @Query
 def _renew() -> Statement:
-    mine = records("held", steps, *StepId._fields, "lease")
-    held = select(*STEP_KEY, steps.c.lease).where(tuple_(*STEP_KEY, steps.c.lease).in_(select(mine)))
+    held = select(*FENCE_COLUMNS).where(is_held(batch(*FENCE_COLUMNS)))
     # A locked row is being committed or cancelled. Waiting for it could deadlock, and would gain nothing.
-    unlocked = held.with_for_update(skip_locked=True, key_share=True).cte("unlocked")
-    renewed = (
-        update(steps)
-        .where(*(column == unlocked.c[column.name] for column in STEP_KEY))
-        .values(lease_until=func.now() + seconds("lease_seconds"))
-    )
+    unlocked = held.with_for_update(of=steps, skip_locked=True, key_share=True).cte("unlocked")
+    renewed = update(steps).where(is_step(unlocked)).values(lease_until=func.now() + seconds("lease_seconds"))
     return held.with_only_columns(steps.c.lease).add_cte(renewed.cte("renewed"))
 
 
 def renew(connection: Connection, held: Collection[tuple[StepId, int]], lease_seconds: float) -> set[int]:
     """Extend these leases. Returns those that still hold."""
     rows = [{**step._asdict(), "lease": lease} for step, lease in held]
-    return {row.lease for row in _renew(connection, held=as_records(rows), lease_seconds=lease_seconds)}
+    return {row.lease for row in _renew(connection, batch=as_batch(rows), lease_seconds=lease_seconds)}
 
 
 @Query
 def _start() -> Update:
-    return update(steps).where(is_held()).values(started=True).returning(steps.c.seq)
+    return update(steps).where(is_held(batch(*FENCE_COLUMNS))).values(started=True).returning(steps.c.seq)
 
 
 def record_start(connection: Connection, claim: Claim) -> None:
     """Make it durable that a tool with side effects is about to run."""
-    if not _start(connection, **fence(claim)):
+    if not _start(connection, batch=as_batch([fence(claim)])):
         raise LeaseLostError("The step was taken away before its tool started.")

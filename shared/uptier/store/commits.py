@@ -1,35 +1,33 @@
 """A step's outcome and its follow-up steps commit together, fenced by the step's lease.
 
-The common outcomes take one statement. Rows are always locked in the order session, run, step, thread.
+The common outcomes take one statement, which steps of different runs can share. Rows are always locked in
+the order session, run, step, thread.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import (
-    Boolean,
-    Double,
-    Integer,
-    Select,
-    Update,
-    case,
-    exists,
-    func,
-    null,
-    select,
-    true,
-    update,
-)
+from sqlalchemy import CTE, Boolean, Double, Integer, Update, case, exists, func, null, select, update
 
-from uptier.errors import LeaseLostError
 from uptier.store import ledger, texts
 from uptier.store import runs as run_store
-from uptier.store.claims import fence, is_held
-from uptier.store.query import Connection, Query, Statement, arg, seconds
-from uptier.store.tables import runs, steps
-from uptier.store.threads import RUN_COLUMNS, Append, FollowUp, append, appending, open_specialist, ready
+from uptier.store.claims import FENCE_COLUMNS, fence, is_held
+from uptier.store.query import Connection, Query, Statement, arg, as_batch, batch, seconds
+from uptier.store.tables import runs, steps, threads
+from uptier.store.threads import (
+    APPEND_COLUMNS,
+    RUN_COLUMNS,
+    Append,
+    FollowUp,
+    append,
+    appending,
+    open_specialist,
+    ready,
+)
 from uptier_schemas.base import storable
 from uptier_schemas.decisions import (
+    Affinity,
     Claim,
     Continue,
     Delegation,
@@ -49,6 +47,9 @@ from uptier_schemas.decisions import (
 )
 from uptier_schemas.messages import ToolCall, ToolResult
 
+Committed = list[Ready] | None
+"""The follow-ups. None if the lease was lost; the step's model call has been settled all the same."""
+
 
 @dataclass(frozen=True, slots=True)
 class Work:
@@ -58,167 +59,204 @@ class Work:
     settlement: Settlement | None = None
     seconds: float = 0
 
-
-def commit(connection: Connection, claim: Claim, work: Work) -> list[Ready]:
-    """Record a step's work. If the lease is lost, only its model call is settled."""
-    if _is_one_statement(work.outcome):
-        follow_ups = _record(connection, claim, work)
-    else:
-        with connection.transaction():
-            follow_ups = _record(connection, claim, work)
-    if follow_ups is None:
-        raise LeaseLostError("The step was taken away before its outcome was recorded.")
-    return follow_ups
+    @property
+    def is_one_statement(self) -> bool:
+        outcome = self.outcome
+        if isinstance(outcome, FanOut):
+            return all(isinstance(each, ToolCall) for each in outcome.work)
+        return isinstance(outcome, Continue) or (isinstance(outcome, Deliver) and not outcome.stored)
 
 
-def _is_one_statement(outcome: Outcome) -> bool:
-    if isinstance(outcome, FanOut):
-        return all(isinstance(each, ToolCall) for each in outcome.work)
-    return isinstance(outcome, Continue) or (isinstance(outcome, Deliver) and not outcome.stored)
-
-
-def _record(connection: Connection, claim: Claim, work: Work) -> list[Ready] | None:
-    run_id, thread_id, seq, hop = claim.id
+def commit(connection: Connection, claim: Claim, work: Work) -> Committed:
+    """Record any outcome, in a transaction of its own."""
     outcome = work.outcome
-    if isinstance(outcome, Finish | Fail):
-        run_store.hold_session(connection, claim.session_id)
-    if isinstance(outcome, Retry | Wait | Fail):
-        return _park(connection, claim, work, outcome)
+    with connection.transaction():
+        if isinstance(outcome, Finish | Fail):
+            run_store.hold_session(connection, claim.session_id)
+        if isinstance(outcome, Retry | Wait | Fail):
+            return _park(connection, claim, work, outcome)
+        [follow_ups] = advance(connection, [(claim, work)])
+        return None if follow_ups is None else follow_ups + _the_rest(connection, claim, outcome)
 
-    match outcome:
-        case Continue(note=None):
-            change = Append(thread_id, seq, None, [FollowUp(outcome.kind, outcome.input, seq, hop + 1)])
-        case Continue():
-            change = Append(thread_id, seq, outcome.note, [FollowUp(outcome.kind, outcome.input)])
-        case FanOut():
-            change = Append(thread_id, seq, outcome.message, _executions(outcome, seq))
-        case Deliver():
-            change = Append(thread_id, seq, outcome.result, [FollowUp(outcome.then)])
-        case Report() | Finish():
-            change = Append(thread_id, seq, outcome.message)
-    follow_ups = _advance(connection, claim, work, change)
-    if follow_ups is None:
-        return None
 
+def advance(connection: Connection, finished: Sequence[tuple[Claim, Work]]) -> list[Committed]:
+    """Finish steps of different runs: append each one's message, and queue what follows on its thread."""
+    rows = [
+        {
+            **_row(claim, work),
+            **_change(claim, work.outcome).row(),
+            "keep_input": claim.input.rejected is not None,
+        }
+        for claim, work in finished
+    ]
+    query = _advance_after_calls if any(work.settlement for _, work in finished) else _advance
+    follow_ups: dict[str, list[Ready]] = {}
+    for *queued, fenced_run in query(connection, batch=as_batch(rows)):
+        follow_ups.setdefault(fenced_run, []).extend(ready([queued]))
+    return [follow_ups.get(claim.id.run_id) for claim, _ in finished]
+
+
+def _change(claim: Claim, outcome: Outcome) -> Append:
+    _, thread_id, seq, hop = claim.id
+    if isinstance(outcome, Deliver):
+        return Append(thread_id, seq, outcome.result, [FollowUp(outcome.then)])
+    if isinstance(outcome, FanOut):
+        executions = [
+            FollowUp("execute", StepInput(call=each), seq + place, ordinal=len(outcome.work) - place)
+            for place, each in enumerate(outcome.work, 1)
+            if isinstance(each, ToolCall)
+        ]
+        return Append(thread_id, seq, outcome.message, executions)
+    if isinstance(outcome, Continue):
+        place = () if outcome.note else (seq, hop + 1)
+        return Append(thread_id, seq, outcome.note, [FollowUp(outcome.kind, outcome.input, *place)])
+    assert isinstance(outcome, Report | Finish)
+    return Append(thread_id, seq, outcome.message)
+
+
+def _the_rest(connection: Connection, claim: Claim, outcome: Outcome) -> list[Ready]:
+    """What an outcome does beyond its own place in its own thread."""
+    run_id, thread_id, first, _ = claim.id
+    follow_ups = []
     match outcome:
         case FanOut():
-            follow_ups += _delegate_and_refuse(connection, claim, outcome)
+            for seq, each in enumerate(outcome.work, first + 1):
+                if isinstance(each, Delegation):
+                    child = new_id("thr")
+                    open_specialist(
+                        connection, run_id, child, each.agent, Parent(thread_id, seq, each.call_id)
+                    )
+                    follow_ups += append(
+                        connection, run_id, Append(child, 0, each.brief, [FollowUp(each.first)])
+                    )
+                elif isinstance(each, ToolResult):
+                    follow_ups += append(
+                        connection, run_id, Append(thread_id, seq, each, [FollowUp(outcome.then)])
+                    )
         case Deliver(stored=(name, text)):
             texts.save(connection, claim.session_id, "result", name, text)
         case Report(delivery=delivery):
             assert claim.parent
-            to_parent = Append(
-                claim.parent.thread_id, claim.parent.seq, delivery.result, [FollowUp(delivery.then)]
+            parent_id, seq, _ = claim.parent
+            follow_ups += append(
+                connection, run_id, Append(parent_id, seq, delivery.result, [FollowUp(delivery.then)])
             )
-            follow_ups += append(connection, run_id, to_parent)
-        case Finish():
-            answer = storable(outcome.message.text)
+        case Finish(message=message, cut_short=cut_short):
             run_store.end(
-                connection, run_id, claim.session_id, "succeeded", answer=answer, cut_short=outcome.cut_short
+                connection,
+                run_id,
+                claim.session_id,
+                "succeeded",
+                answer=storable(message.text),
+                cut_short=cut_short,
             )
     return follow_ups
 
 
-def _executions(outcome: FanOut, seq: int) -> list[FollowUp]:
-    return [
-        FollowUp("execute", StepInput(call=each), seq + place, ordinal=len(outcome.work) - place)
-        for place, each in enumerate(outcome.work, 1)
-        if isinstance(each, ToolCall)
-    ]
+def _park(connection: Connection, claim: Claim, work: Work, outcome: Retry | Wait | Fail) -> Committed:
+    """Leave the step unfinished, to be taken up by the sweeper or by a person."""
+    run_id, note = claim.id.run_id, storable(outcome.note)
+    how: dict[str, object]
+    if isinstance(outcome, Retry):
+        how = {"wait_reason": None, "after_seconds": outcome.after_seconds, "refund": int(not outcome.counts)}
+    else:
+        how = {
+            "wait_reason": outcome.reason if isinstance(outcome, Wait) else "failed",
+            "after_seconds": None,
+            "refund": 0,
+        }
+    if not _release(connection, batch=as_batch([_row(claim, work)]), note=note, **how):
+        return None
+    if isinstance(outcome, Wait):
+        run_store.pause(connection, run_id)
+    elif isinstance(outcome, Fail):
+        run_store.end(connection, run_id, claim.session_id, "failed", error_code=outcome.code, error=note)
+    return []
 
 
-def _delegate_and_refuse(connection: Connection, claim: Claim, outcome: FanOut) -> list[Ready]:
-    run_id, thread_id, first, _ = claim.id
-    follow_ups = []
-    for seq, each in enumerate(outcome.work, first + 1):
-        if isinstance(each, Delegation):
-            child = new_id("thr")
-            open_specialist(connection, run_id, child, each.agent, Parent(thread_id, seq, each.call_id))
-            follow_ups += append(connection, run_id, Append(child, 0, each.brief, [FollowUp(each.first)]))
-        elif isinstance(each, ToolResult):
-            follow_ups += append(connection, run_id, Append(thread_id, seq, each, [FollowUp(outcome.then)]))
-    return follow_ups
+_WORK_COLUMNS = {"new_tool_calls": Integer, "seconds": Double, "wanted_higher": Boolean}
+_AFFINITY_COLUMNS = {name: threads.c[f"affinity_{name}"] for name in Affinity._fields}
 
 
-def _counting(**more: Any) -> Update:
-    """Add a step's work to its run, and thereby hold the run's row."""
-    held = exists().where(is_held())  # false when a commit is repeated because its answer was lost
+def _row(claim: Claim, work: Work) -> dict[str, Any]:
+    outcome, settlement = work.outcome, work.settlement
+    row = fence(claim) | {
+        "new_tool_calls": len(outcome.work) if isinstance(outcome, FanOut) else 0,
+        "seconds": work.seconds,
+        "wanted_higher": not isinstance(outcome, Deliver | Retry | Wait) and outcome.wanted_higher,
+    }
+    if settlement:
+        row |= ledger.settlement_row(settlement)
+    if settlement and settlement.affinity:
+        row |= settlement.affinity._asdict() | {"cached_seconds": settlement.cached_seconds}
+    return row
+
+
+def _counting(rows: CTE, **settling: Any) -> Update:
+    """Add each step's work to its run, and thereby hold the run's row."""
+    held = (
+        exists().where(is_held(rows)).correlate(rows)
+    )  # false when a commit is repeated, its answer being lost
     return (
         update(runs)
-        .where(runs.c.id == arg("run_id"))
+        .where(runs.c.id == rows.c.run_id)
         .values(
-            tool_calls=runs.c.tool_calls + case((held, arg("tool_calls", Integer)), else_=0),
-            working_seconds=runs.c.working_seconds + arg("seconds", Double),
-            wanted_higher=runs.c.wanted_higher | arg("wanted_higher", Boolean),
-            **more,
+            tool_calls=runs.c.tool_calls
+            + case((rows.c.new_tool_calls == 0, 0), (held, rows.c.new_tool_calls), else_=0),
+            working_seconds=runs.c.working_seconds + rows.c.seconds,
+            wanted_higher=runs.c.wanted_higher | rows.c.wanted_higher,
+            **settling,
         )
     )
 
 
-def _advancing(run_changes: dict[str, Any], thread_changes: dict[str, Any]) -> Select[*tuple[Any, ...]]:
-    run = _counting(**run_changes).returning(*RUN_COLUMNS).cte("run")
-    fenced = (
+def _finishing(rows: CTE, **settling: Any) -> CTE:
+    """Yields the rows that pass the fence."""
+    counted = _counting(rows, **settling).returning(*rows.c, *RUN_COLUMNS).cte("counted")
+    return (
         update(steps)
-        .where(is_held(), run.c.id == steps.c.run_id)
-        .values(state="done", input=case((arg("keep_input", Boolean), steps.c.input)), note=null())
+        .where(is_held(counted))
+        .values(state="done", input=case((counted.c.keep_input, steps.c.input)), note=null())
         .values(lease=null(), lease_until=null(), due_at=null(), sent_at=null())
-        .returning(*run.c)
+        .returning(*counted.c)
         .cte("fenced")
     )
+
+
+def _with_follow_ups(fenced: CTE, **thread_changes: Any) -> Statement:
     queued = appending(fenced, **thread_changes).cte("queued")
-    return select(queued).select_from(fenced.outerjoin(queued, true()))  # no row at all: the fence refused
+    return select(queued, fenced.c.run_id.label("fenced_run")).join_from(
+        fenced, queued, queued.c.run_id == fenced.c.run_id, isouter=True
+    )
 
 
 @Query
-def _advance_plainly() -> Statement:
-    return _advancing({}, {})
+def _advance() -> Statement:
+    rows = batch(*FENCE_COLUMNS, **_WORK_COLUMNS, **APPEND_COLUMNS, keep_input=Boolean)
+    return _with_follow_ups(_finishing(rows))
 
 
 @Query
-def _advance_after_reply() -> Statement:
+def _advance_after_calls() -> Statement:
+    call = (*ledger.SETTLEMENT_COLUMNS, *(column.label(name) for name, column in _AFFINITY_COLUMNS.items()))
+    rows = batch(
+        *FENCE_COLUMNS, *call, **_WORK_COLUMNS, **APPEND_COLUMNS, keep_input=Boolean, cached_seconds=Double
+    )
+    fenced = _finishing(rows, **ledger.settling(rows))
     affinity = {
-        "affinity_tier": arg("tier", Integer),
-        "affinity_model": arg("model"),
-        "affinity_tokens": arg("tokens", Integer),
-        "affinity_messages": arg("messages", Integer),
-        "affinity_until": func.now() + seconds("cached_seconds"),
+        column.name: func.coalesce(fenced.c[name], column) for name, column in _AFFINITY_COLUMNS.items()
     }
-    return _advancing(ledger.settling(), affinity)
-
-
-def _arguments(claim: Claim, work: Work) -> dict[str, object]:
-    outcome = work.outcome
-    return {
-        **fence(claim),
-        "seconds": work.seconds,
-        "tool_calls": len(outcome.work) if isinstance(outcome, FanOut) else 0,
-        "wanted_higher": not isinstance(outcome, Deliver | Retry | Wait) and outcome.wanted_higher,
-    }
-
-
-def _advance(connection: Connection, claim: Claim, work: Work, change: Append) -> list[Ready] | None:
-    arguments = {
-        **_arguments(claim, work),
-        **change.arguments(),
-        "keep_input": claim.input.rejected is not None,
-    }
-    settlement = work.settlement
-    if settlement and settlement.affinity:
-        arguments |= ledger.settlement_arguments(settlement) | settlement.affinity._asdict()
-        rows = _advance_after_reply(connection, **arguments, cached_seconds=settlement.cached_seconds)
-    else:
-        if settlement:
-            ledger.settle(connection, claim.id.run_id, settlement)
-        rows = _advance_plainly(connection, **arguments)
-    return ready(rows) if rows else None
+    until = func.coalesce(func.now() + seconds(fenced.c.cached_seconds), threads.c.affinity_until)
+    return _with_follow_ups(fenced, **affinity, affinity_until=until)
 
 
 @Query
 def _release() -> Update:
-    run = _counting().returning(runs.c.id).cte("run")
+    rows = batch(*FENCE_COLUMNS, *ledger.SETTLEMENT_COLUMNS, **_WORK_COLUMNS)
+    counted = _counting(rows, **ledger.settling(rows)).returning(*rows.c).cte("counted")
     return (
         update(steps)
-        .where(is_held(), run.c.id == steps.c.run_id)
+        .where(is_held(counted))
         .values(
             state=case((arg("wait_reason").is_(None), "queued"), else_="waiting"),
             due_at=func.now() + seconds("after_seconds"),
@@ -229,27 +267,3 @@ def _release() -> Update:
         .values(lease=null(), lease_until=null(), sent_at=null())
         .returning(steps.c.seq)
     )
-
-
-def _park(
-    connection: Connection, claim: Claim, work: Work, outcome: Retry | Wait | Fail
-) -> list[Ready] | None:
-    """Leave the step unfinished, to be taken up by the sweeper or by a person."""
-    run_id, note = claim.id.run_id, storable(outcome.note)
-    if work.settlement:
-        ledger.settle(connection, run_id, work.settlement)
-    retry = outcome if isinstance(outcome, Retry) else None
-    if not _release(
-        connection,
-        **_arguments(claim, work),
-        after_seconds=retry and float(retry.after_seconds),
-        refund=int(retry is not None and not retry.counts),
-        wait_reason=None if retry else outcome.reason if isinstance(outcome, Wait) else "failed",
-        note=note,
-    ):
-        return None
-    if isinstance(outcome, Wait):
-        run_store.pause(connection, run_id)
-    elif isinstance(outcome, Fail):
-        run_store.end(connection, run_id, claim.session_id, "failed", error_code=outcome.code, error=note)
-    return []

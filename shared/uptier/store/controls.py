@@ -11,7 +11,7 @@ from uptier.store import admission
 from uptier.store import runs as run_store
 from uptier.store import sessions as session_store
 from uptier.store.claims import STEP_KEY, is_step
-from uptier.store.query import Connection, Query, Statement, arg
+from uptier.store.query import Connection, Query, Statement, arg, as_batch, batch
 from uptier.store.tables import runs, sessions, steps
 from uptier_schemas.base import storable
 from uptier_schemas.decisions import Ready, StepId, StepInput
@@ -147,7 +147,7 @@ def _unknown_outcomes() -> Statement:
 
 @Query
 def _answer() -> Update:
-    return _waking(is_step()).values(started=False, input=arg("input"))
+    return _waking(is_step(batch(*STEP_KEY))).values(started=False, input=arg("input"))
 
 
 def answer(
@@ -180,7 +180,7 @@ def answer(
         )
         _answer(
             connection,
-            **StepId(*row[:4])._asdict(),
+            batch=as_batch([StepId(*row[:4])._asdict()]),
             input=StepInput(call=call, verdict=result).model_dump_json(),
         )
         return _go_on(connection, run_id)

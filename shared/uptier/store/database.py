@@ -18,11 +18,15 @@ SCHEMA = "uptier"
 _POOL_SIZE = 8
 _CONNECTION_LOST = (psycopg.OperationalError, psycopg.errors.IdleInTransactionSessionTimeout)
 
-# Every statement goes by an index, and its plan is kept. Left alone, Postgres would plan a scan while a
-# table is small and keep it while the table grows. A frozen worker must not keep its row locks either.
+_REPLAN_SECONDS = 3
+
+# Every statement goes by an index, and its plan is kept. A plan made while a table is small would scan it,
+# so scans are discouraged, and plans are dropped now and then in case one slips through as the table grows.
 _SESSION = f"""
-    SET search_path = {SCHEMA}; SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off;
-    SET default_transaction_isolation = 'read committed'; SET idle_in_transaction_session_timeout = '20s'
+    SET search_path = {SCHEMA}; SET default_transaction_isolation = 'read committed';
+    SET plan_cache_mode = force_generic_plan; SET jit = off;
+    SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
+    SET idle_in_transaction_session_timeout = '20s'  -- a frozen worker must not keep its row locks
 """
 _DEFAULTS = {
     "connect_timeout": 5,
@@ -65,6 +69,9 @@ class Database:
         while True:
             try:
                 with self._pool.borrow() as connection:
+                    if time.monotonic() > connection.planned_at + _REPLAN_SECONDS:
+                        connection.execute("DISCARD PLANS")
+                        connection.planned_at = time.monotonic()
                     return work(connection, *args, **kwargs)
             except _CONNECTION_LOST as error:
                 if failures and time.monotonic() > give_up_at:

@@ -1,30 +1,33 @@
 """Every attempt at a model call: reserved at its greatest cost before it is sent, and settled afterwards."""
 
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
     BigInteger,
-    Boolean,
     ColumnElement,
+    FromClause,
     Integer,
-    Numeric,
+    Text,
     exists,
     func,
     insert,
     select,
+    union_all,
     update,
 )
 from sqlalchemy.dialects.postgresql import insert as upsert
 
-from uptier.store.claims import fence, is_held
-from uptier.store.query import Connection, Query, Statement, arg
+from uptier.store.claims import FENCE_COLUMNS, fence, is_held
+from uptier.store.query import Connection, Query, Statement, arg, as_batch, batch
 from uptier.store.tables import calls, endpoints, locks, runs, steps
 from uptier_schemas.decisions import Claim, Settlement
 from uptier_schemas.messages import Usage
 
 
 class Reservation(NamedTuple):
+    claim: Claim
     call_id: str
     rank: int
     tier: str
@@ -35,94 +38,86 @@ class Reservation(NamedTuple):
     call_limit: int
 
 
-def _is_call() -> ColumnElement[bool]:
-    return (calls.c.run_id == arg("run_id")) & (calls.c.id == arg("call_id"))
+def _is_call(row: FromClause) -> ColumnElement[bool]:
+    return (calls.c.run_id == row.c.run_id) & (calls.c.id == row.c.call_id)
 
 
 @Query
 def _reserve() -> Statement:
-    reserved = arg("reserved_usd", Numeric)
+    described = calls.c["agent", "tier", "model", "reason", "reserved_usd"]
+    asked = batch(
+        *FENCE_COLUMNS, *described, call_id=Text, rank=Integer, lock_name=Text, call_limit=BigInteger
+    )
+    is_recorded = exists().where(_is_call(asked))  # by an earlier try, whose answer was lost
     lock_is_higher = exists().where(
-        locks.c.session_id == arg("session_id"),
-        locks.c.name == arg("lock_name"),
-        locks.c.tier > arg("rank", Integer),
+        locks.c.session_id == runs.c.session_id,
+        locks.c.name == asked.c.lock_name,
+        locks.c.tier > asked.c.rank,
     )
     # Parallel specialists queue on the run's row, and each is judged by what the others have reserved.
-    run = (
+    granted = (
         update(runs)
-        .where(
-            runs.c.id == arg("run_id"),
-            exists().where(is_held()),
-            ~exists().where(_is_call()),
-            ~lock_is_higher,
+        .where(runs.c.id == asked.c.run_id, exists().where(is_held(asked)), ~is_recorded, ~lock_is_higher)
+        .where(runs.c.status != "cancelled", runs.c.model_calls < asked.c.call_limit)
+        .where((asked.c.reserved_usd == 0) | (runs.c.cost_usd + asked.c.reserved_usd <= runs.c.budget_usd))
+        .values(model_calls=runs.c.model_calls + 1, cost_usd=runs.c.cost_usd + asked.c.reserved_usd)
+        .returning(
+            *runs.c["tenant", "user_id", "priority"],
+            *asked.c["run_id", "thread_id", "seq", *described.keys()],
+            asked.c.call_id.label("id"),
+            asked.c.reserved_usd.label("cost_usd"),
         )
-        .where(runs.c.status != "cancelled", runs.c.model_calls < arg("call_limit", BigInteger))
-        .where((reserved == 0) | (runs.c.cost_usd + reserved <= runs.c.budget_usd))
-        .values(model_calls=runs.c.model_calls + 1, cost_usd=runs.c.cost_usd + reserved)
-        .returning(runs.c.id, runs.c.tenant, runs.c.user_id, runs.c.priority)
-        .cte("run")
+        .cte("granted")
     )
-    line = {
-        "run_id": run.c.id,
-        "id": arg("call_id"),
-        "tenant": run.c.tenant,
-        "user_id": run.c.user_id,
-        "priority": run.c.priority,
-        "seq": arg("seq", Integer),
-        **{name: arg(name) for name in ("thread_id", "agent", "tier", "model", "reason")},
-        "reserved_usd": reserved,
-        "cost_usd": reserved,
-    }
-    recorded = insert(calls).from_select(list(line), select(*line.values())).cte("recorded")
-    return select((exists(run.select()) | exists().where(_is_call())).label("granted")).add_cte(recorded)
+    recorded = insert(calls).from_select(granted.c.keys(), select(granted)).cte("recorded")
+    return union_all(select(granted.c.id), select(asked.c.call_id).where(is_recorded)).add_cte(recorded)
 
 
-def reserve(connection: Connection, claim: Claim, reservation: Reservation) -> bool:
-    """False if the lease, a cap, the budget or the lock has changed since the claim so as to forbid the call."""
-    rows = _reserve(
-        connection, **fence(claim), **reservation._asdict(), session_id=claim.session_id, agent=claim.agent
-    )
-    return bool(rows[0].granted)
+def reserve(connection: Connection, reservations: Sequence[Reservation]) -> list[bool]:
+    """For calls of different runs. False where the lease, a cap, the budget or the lock now forbids one."""
+    asked = [
+        {**fence(each.claim), **each._asdict(), "claim": None, "agent": each.claim.agent}
+        for each in reservations
+    ]
+    granted = {row.id for row in _reserve(connection, batch=as_batch(asked))}
+    return [each.call_id in granted for each in reservations]
 
 
-def settling() -> dict[str, ColumnElement[Any]]:
-    """Changes to a run's row that settle a call on the way. No lease is needed, and a repeat does nothing."""
+SETTLEMENT_COLUMNS = (
+    calls.c.id.label("call_id"),
+    *calls.c[*Usage.model_fields, "cost_usd", "estimated", "error"],
+)
+
+
+def settling(rows: FromClause) -> dict[str, ColumnElement[Any]]:
+    """Changes to runs' rows that settle a call on the way. No lease is needed, and a repeat does nothing."""
     settled = (
         update(calls)
-        .where(_is_call(), calls.c.settled_at.is_(None))
+        .where(_is_call(rows), calls.c.settled_at.is_(None))
         .values(
-            **{name: arg(name, Integer) for name in Usage.model_fields},
-            cost_usd=arg("cost_usd", Numeric),
-            estimated=arg("estimated", Boolean),
-            error=arg("call_error"),
-            settled_at=func.now(),
+            {each.name: rows.c[each.name] for each in SETTLEMENT_COLUMNS[1:]} | {"settled_at": func.now()}
         )
-        .returning((calls.c.cost_usd - calls.c.reserved_usd).label("correction"), calls.c.error)
+        .returning(
+            calls.c.run_id, (calls.c.cost_usd - calls.c.reserved_usd).label("correction"), calls.c.error
+        )
         .cte("settled")
     )
+    own = select().select_from(settled).where(settled.c.run_id == runs.c.id).correlate(runs)
     return {
-        "cost_usd": runs.c.cost_usd + func.coalesce(select(settled.c.correction).scalar_subquery(), 0),
-        "model_calls": runs.c.model_calls - select(func.count(settled.c.error)).scalar_subquery(),
+        "cost_usd": runs.c.cost_usd
+        + func.coalesce(own.add_columns(settled.c.correction).scalar_subquery(), 0),
+        "model_calls": runs.c.model_calls - own.add_columns(func.count(settled.c.error)).scalar_subquery(),
     }
 
 
-def settlement_arguments(settlement: Settlement) -> dict[str, object]:
+def settlement_row(settlement: Settlement) -> dict[str, object]:
     return {
         **vars(settlement.usage),
         "call_id": settlement.call_id,
         "cost_usd": settlement.cost_usd,
         "estimated": settlement.estimated,
-        "call_error": settlement.error,
+        "error": settlement.error,
     }
-
-
-@Query
-def _settle() -> Statement:
-    return update(runs).where(runs.c.id == arg("run_id")).values(**settling())
-
-
-def settle(connection: Connection, run_id: str, settlement: Settlement) -> None:
-    _settle(connection, run_id=run_id, **settlement_arguments(settlement))
 
 
 @Query

@@ -3,6 +3,7 @@
 from collections import namedtuple
 from collections.abc import Callable
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 import orjson
@@ -11,16 +12,17 @@ from psycopg.adapt import Transformer
 from psycopg.pq import ConnStatus, ExecStatus
 from psycopg.pq.abc import PGresult
 from sqlalchemy import (
+    CTE,
     BindParameter,
     ClauseElement,
     ColumnElement,
     Double,
-    Table,
     Text,
     bindparam,
     cast,
     column,
     func,
+    select,
 )
 from sqlalchemy.dialects.postgresql import JSON
 from sqlalchemy.dialects.postgresql.base import PGCompiler, PGDialect
@@ -41,6 +43,8 @@ _DIALECT.statement_compiler = _Compiler
 
 
 class Connection(psycopg.Connection[Any]):
+    planned_at = 0.0
+
     @cached_property
     def prepared(self) -> "dict[Query, _Prepared]":
         return {}
@@ -93,8 +97,8 @@ class _Prepared:
 
 def _as_text(value: object) -> bytes | None:
     """Every argument is cast in its statement, so Postgres can read it from plain text."""
-    if value is None:
-        return None
+    if value is None or isinstance(value, bytes):
+        return value
     text = str(value).encode()
     if b"\0" in text:
         raise ValueError("libpq would cut this text short at its NUL character")
@@ -106,18 +110,27 @@ def arg(name: str, kind: Any = Text) -> ColumnElement[Any]:
     return cast(bindparam(f"arg_{name}", required=True), kind)
 
 
-def seconds(name: str) -> ColumnElement[Any]:
-    """An argument in seconds, as an interval."""
-    return func.make_interval(0, 0, 0, 0, 0, 0, arg(name, Double))
+def seconds(amount: str | ColumnElement[Any]) -> ColumnElement[Any]:
+    """A column or an argument in seconds, as an interval."""
+    return func.make_interval(0, 0, 0, 0, 0, 0, arg(amount, Double) if isinstance(amount, str) else amount)
 
 
-def records(name: str, like: Table, *columns: str) -> TableValuedAlias:
-    """An argument made by `as_records`, as rows with these columns of a table."""
-    typed = [
-        column(each, Text if isinstance(like.c[each].type, Text) else like.c[each].type) for each in columns
-    ]
-    return func.json_to_recordset(arg(name, JSON)).table_valued(*typed).render_derived(name, with_types=True)
+def records(source: str | ColumnElement[Any], *like: ColumnElement[Any], **typed: Any) -> TableValuedAlias:
+    """A JSON list of objects, in a column or an argument made by `as_records`, as rows."""
+    kinds = {each.name: Text if isinstance(each.type, Text) else each.type for each in like} | typed
+    rows = func.json_to_recordset(arg(source, JSON) if isinstance(source, str) else source)
+    return rows.table_valued(*(column(*each) for each in kinds.items())).render_derived(with_types=True)
 
 
-def as_records(rows: list[dict[str, Any]]) -> str:
-    return orjson.dumps(rows, default=str).decode()
+def as_records(rows: list[dict[str, Any]]) -> bytes:
+    return orjson.dumps(rows, default=str)
+
+
+def batch(*like: ColumnElement[Any], **typed: Any) -> CTE:
+    """The argument `batch`, made by `as_batch`: a row for each of several runs."""
+    return select(records("batch", *like, **typed)).cte("batch")
+
+
+def as_batch(rows: list[dict[str, Any]]) -> bytes:
+    """In the order of their runs, so that two batches lock their common rows in the same order."""
+    return as_records(sorted(rows, key=itemgetter("run_id")))

@@ -52,7 +52,7 @@ class Terms:
 
 def _inserting(table: Table, *columns: str) -> Insert:
     return insert(table).from_select(
-        ["tenant", *columns], select(arg("tenant"), records("new", table, *columns))
+        ["tenant", *columns], select(arg("tenant"), records("new", *table.c[columns]))
     )
 
 
@@ -87,7 +87,7 @@ def _take_turn() -> Statement:
 
 @Query
 def _already_there() -> Statement:
-    asked = records("asked", runs, "id", "key")
+    asked = records("asked", runs.c.id, runs.c.key)
     found = select(runs.c.id, runs.c.key, runs.c.fingerprint)
     by_key = found.where(runs.c.tenant == arg("tenant"), runs.c.key == asked.c.key)
     return union_all(by_key, found.where(runs.c.id == asked.c.id))
@@ -95,7 +95,7 @@ def _already_there() -> Statement:
 
 @Query
 def _hold_named() -> Statement:
-    asked = records("asked", sessions, "user_id", "name")
+    asked = records("asked", sessions.c.user_id, sessions.c.name)
     return (
         select(*sessions.c["id", "user_id", "name", "snapshot_id", "local_only"])
         .where(

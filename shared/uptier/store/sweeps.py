@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Update, exists, func, null, or_, select, update
 
-from uptier.store.claims import STEP_KEY, run_is_live
+from uptier.store.claims import STEP_KEY, is_step, run_is_live
 from uptier.store.query import Connection, Query, Statement, arg, seconds
 from uptier.store.tables import Moment, queues, runs, steps
 from uptier.store.threads import READY_COLUMNS, ready
@@ -28,7 +28,7 @@ def _requeuing(condition: ColumnElement[bool]) -> Update:
     )
     return (
         update(steps)
-        .where(*(column == found.c[column.name] for column in STEP_KEY))
+        .where(is_step(found))
         .values(state="queued", lease=null(), lease_until=null(), sent_at=func.now())
         .returning(*READY_COLUMNS)
     )

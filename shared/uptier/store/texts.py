@@ -11,7 +11,7 @@ _CHUNKS_AT_ONCE = 200
 
 @Query
 def _save() -> Insert:
-    chunks = records("chunks", texts, "chunk", "text")
+    chunks = records("chunks", texts.c.chunk, texts.c.text)
     rows = select(
         arg("session_id"), arg("kind"), arg("name"), chunks.c.chunk, arg("total", Integer), chunks.c.text
     )

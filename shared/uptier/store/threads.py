@@ -1,11 +1,23 @@
 """Threads only grow. `append` is the one way in, and queues the follow-up when no result is outstanding."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import CTE, ColumnElement, Insert, Integer, func, insert, or_, select, true, update
+from sqlalchemy import (
+    CTE,
+    JSON,
+    ColumnElement,
+    Insert,
+    Integer,
+    String,
+    func,
+    insert,
+    or_,
+    select,
+    update,
+)
 
-from uptier.store.query import Connection, Query, Statement, arg, as_records, records
+from uptier.store.query import Connection, Query, Statement, arg, as_records, batch, records
 from uptier.store.tables import messages, runs, steps, threads
 from uptier_schemas.decisions import Parent, Ready, StepId, StepInput, StepKind
 from uptier_schemas.messages import AssistantMessage, Message, Text, ToolResult
@@ -27,63 +39,59 @@ class Append(NamedTuple):
     message: Message | None
     follow_ups: Sequence[FollowUp] = ()
 
-    def arguments(self) -> dict[str, object]:
+    def row(self) -> dict[str, object]:
         message = self.message
         expected = len(message.calls) if isinstance(message, AssistantMessage) else 0
-        follow_ups = [
-            {**each._asdict(), "input": each.input and each.input.model_dump_json(exclude_none=True)}
-            for each in self.follow_ups
-        ]
         return {
             "to_thread": self.thread_id,
             "to_seq": self.seq,
             "body": message and message.model_dump_json(exclude_none=True),
             "length": self.seq + 1 + expected if message else 0,
             "pending": -1 if isinstance(message, ToolResult) else expected,
-            "follow_ups": as_records(follow_ups),
+            "follow_ups": [
+                {**each._asdict(), "input": each.input and each.input.model_dump_json(exclude_none=True)}
+                for each in self.follow_ups
+            ],
         }
 
 
-RUN_COLUMNS = (runs.c.id, runs.c.tenant, runs.c.user_id, runs.c.priority, runs.c.tool_calls)
+APPEND_COLUMNS = {
+    "to_thread": String,
+    "to_seq": Integer,
+    "body": String,
+    "length": Integer,
+    "pending": Integer,
+    "follow_ups": JSON,
+}
+RUN_COLUMNS = runs.c["tenant", "user_id", "priority", "tool_calls"]
 
 
-def appending(run: CTE, **thread_changes: ColumnElement[Any]) -> Insert:
-    """The statement for an `Append`. It does nothing unless `run` yields a row of `RUN_COLUMNS`."""
-    message = select(arg("to_thread"), arg("to_seq", Integer), run.c.id, arg("body")).where(
-        arg("body").is_not(None)
-    )
+def appending(new: CTE, **thread_changes: ColumnElement[Any]) -> Insert:
+    """The statement for rows that have `run_id`, `APPEND_COLUMNS` and `RUN_COLUMNS`."""
+    message = select(*new.c["to_thread", "to_seq", "run_id", "body"]).where(new.c.body.is_not(None))
     stored = insert(messages).from_select(["thread_id", "seq", "run_id", "body"], message).cte("stored")
     # Results that arrive together queue on this row, so exactly one of them brings `pending` to zero.
     thread = (
         update(threads)
-        .where(threads.c.id == arg("to_thread"), run.c.id.is_not(None))
+        .where(threads.c.id == new.c.to_thread)
         .values(
-            length=func.greatest(threads.c.length, arg("length", Integer)),
-            pending=threads.c.pending + arg("pending", Integer),
+            length=func.greatest(threads.c.length, new.c.length),
+            pending=threads.c.pending + new.c.pending,
             **thread_changes,
         )
-        .returning(threads.c.id, threads.c.length, threads.c.pending)
+        .returning(*threads.c["id", "length", "pending"], *new.c["run_id", "follow_ups", *RUN_COLUMNS.keys()])
         .cte("thread")
     )
-    wanted = records("follow_ups", steps, *FollowUp._fields)
-    rows = {
-        "run_id": run.c.id,
+    wanted = records(thread.c.follow_ups, *steps.c[FollowUp._fields])
+    row = {
+        **thread.c["run_id", "tenant", "user_id", "priority"],
+        **wanted.c["hop", "kind", "input"],
         "thread_id": thread.c.id,
         "seq": func.coalesce(wanted.c.seq, thread.c.length),
-        "hop": wanted.c.hop,
-        "tenant": run.c.tenant,
-        "user_id": run.c.user_id,
-        "priority": run.c.priority,
-        "kind": wanted.c.kind,
-        "input": wanted.c.input,
-        "ordinal": run.c.tool_calls - wanted.c.ordinal,
+        "ordinal": thread.c.tool_calls - wanted.c.ordinal,
     }
-    due = (
-        select(*rows.values())
-        .select_from(run.join(thread, true()).join(wanted, true()))
-        .where(or_(wanted.c.seq.is_not(None), thread.c.pending == 0))
-    )
-    return insert(steps).from_select(list(rows), due).add_cte(stored).returning(*READY_COLUMNS)
+    due = select(*row.values()).join_from(thread, wanted, wanted.c.seq.is_not(None) | (thread.c.pending == 0))
+    return insert(steps).from_select(list(row), due).add_cte(stored).returning(*READY_COLUMNS)
 
 
 READY_COLUMNS = (steps.c.kind, steps.c.run_id, steps.c.thread_id, steps.c.seq, steps.c.hop)
@@ -96,12 +104,19 @@ def ready(rows: list[Any]) -> list[Ready]:
 
 @Query
 def _append() -> Insert:
-    return appending(select(*RUN_COLUMNS).where(runs.c.id == arg("run_id")).cte("run"))
+    new = batch(steps.c.run_id, **APPEND_COLUMNS)
+    return appending(select(new, *RUN_COLUMNS).where(runs.c.id == new.c.run_id).cte("new"))
 
 
 def append(connection: Connection, run_id: str, change: Append) -> list[Ready]:
     """The caller holds the run's row."""
-    return ready(_append(connection, run_id=run_id, **change.arguments()))
+    return append_to_each(connection, {run_id: change})
+
+
+def append_to_each(connection: Connection, changes: Mapping[str, Append]) -> list[Ready]:
+    """One change for each of several runs, in the order given."""
+    rows = [{"run_id": run_id, **change.row()} for run_id, change in changes.items()]
+    return ready(_append(connection, batch=as_records(rows)))
 
 
 @Query
