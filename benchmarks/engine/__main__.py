@@ -29,7 +29,7 @@ FIGURES = {
     "latency": "one run of 20 rounds alone, ms a round",
     "storage": "one run of 200 rounds, MB stored",
 }
-_TIMEOUT_SECONDS = 300
+_TIMEOUT_SECONDS = 120
 
 
 class Trial:

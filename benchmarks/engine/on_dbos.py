@@ -4,7 +4,6 @@ It is given what makes it faster: no pre-ping, quick polling, replies that are n
 the worker itself, and a batch enqueued in one transaction.
 """
 
-import os
 import subprocess
 import sys
 import threading
@@ -16,7 +15,7 @@ from sqlalchemy import create_engine
 from benchmarks.engine import agent
 
 QUEUE = "agents"
-WORKER_CONCURRENCY = int(os.environ.get("DBOS_WORKER_CONCURRENCY", 8))
+WORKER_CONCURRENCY = 8  # 4, 32 and 100 were no faster
 
 
 class OnDbos:

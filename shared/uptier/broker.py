@@ -1,7 +1,7 @@
 """Tell Celery's workers of committed steps. Messages carry ids, and losing one loses nothing."""
 
 import logging
-import secrets
+import random
 import threading
 from collections import deque
 from collections.abc import Iterable
@@ -52,7 +52,7 @@ class _Producer:
                 self._producer.publish(
                     orjson.dumps([list(arguments), {}, None]),
                     routing_key=qualified(queue),
-                    headers={"task": qualified(task), "id": secrets.token_hex(16)},
+                    headers={"task": qualified(task), "id": f"{random.getrandbits(128):032x}"},
                     content_type="application/json",
                     content_encoding="utf-8",
                 )

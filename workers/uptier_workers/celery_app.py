@@ -1,11 +1,22 @@
 """The Celery app: three step tasks, and the sweeper with its probe."""
 
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import orjson
+import structlog
 from celery import Celery, signals
+from kombu.transport import TRANSPORT_ALIASES
 
 from uptier.broker import TRANSPORT_OPTIONS, qualified
-from uptier.loop.runtime import Runtime
+from uptier.loop.runtime import Runtime, frames_of
 from uptier_schemas.config import Config
 from uptier_schemas.decisions import StepId
+
+log = structlog.get_logger()
+
+TRANSPORT_ALIASES.update(dict.fromkeys(("redis", "rediss"), "uptier_workers.transport:Transport"))
 
 
 def create_app(config: Config, broker_url: str) -> Celery:
@@ -56,5 +67,24 @@ def register_tasks(app: Celery, runtime: Runtime) -> None:
     def probe(queue: str, sent_before: str) -> None:
         runtime.probe(queue, sent_before)
 
-    for task in (route, decide, execute, sweep, probe):
-        app.task(name=qualified(task.__name__))(task)
+    for task in (route, decide, execute):
+        app.task(name=qualified(task.__name__), Strategy=staticmethod(_dispatch_directly))(task)
+    for job in (sweep, probe):
+        app.task(name=qualified(job.__name__))(job)
+
+
+def _dispatch_directly(task: Any, app: Celery, consumer: Any, **_: object) -> Callable[..., None]:
+    """A Celery strategy. The default one tracks ETAs, results and retries, all of which are in Postgres here."""
+
+    def run(body: bytes, acknowledge: Callable[..., None]) -> None:
+        try:
+            task.run(*orjson.loads(body)[0])
+        except Exception as error:
+            log.error("step crashed", task=task.name, error=type(error).__name__, frames=frames_of(error))
+        finally:
+            acknowledge(logging.getLogger("celery"), consumer.connection_errors)
+
+    def receive(message: Any, _payload: object, acknowledge: Callable[..., None], *_: object) -> None:
+        consumer.pool.apply_async(run, (message.body, acknowledge), callback=lambda _: None)
+
+    return receive

@@ -4,8 +4,10 @@ import gc
 import os
 import resource
 import socket
+import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 
 import structlog
 from celery.exceptions import SecurityWarning
@@ -33,6 +35,7 @@ def run_worker(config: Config, addresses: Addresses, queues: Sequence[str]) -> i
     migrate(addresses.database_url)
     _prepare(addresses)
     _allow_a_socket_for_each_thread()
+    _let_threads_finish_their_turn()
     app = create_app(config, addresses.broker_url)
     register_tasks(app, Runtime(config, addresses))
     settings = config.workers
@@ -75,6 +78,13 @@ def _prepare(addresses: Addresses) -> None:
     broker = Broker(addresses.broker_url)
     broker.check()
     broker.close()
+
+
+def _let_threads_finish_their_turn() -> None:
+    """By default Linux runs a thread as soon as it is woken, only for it to find the GIL taken."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def _allow_a_socket_for_each_thread() -> None:

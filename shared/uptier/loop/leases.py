@@ -1,6 +1,6 @@
 """Keep this process's leases alive, all in one statement, until each step's deadline."""
 
-import secrets
+import random
 import threading
 import time
 from collections.abc import Iterator
@@ -45,7 +45,7 @@ class Leases:
 
     @contextmanager
     def hold(self, step: StepId) -> Iterator[Lease]:
-        lease = Lease(step, secrets.randbits(63))
+        lease = Lease(step, random.getrandbits(63))
         self._held[lease.token] = lease
         try:
             yield lease

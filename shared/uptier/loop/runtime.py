@@ -128,10 +128,15 @@ class Runtime:
                 return self._executor.execute(situation, lease)
 
 
+def frames_of(error: Exception) -> str:
+    """What may be logged of an exception. Its message could quote a prompt."""
+    return "".join(traceback.format_tb(error.__traceback__))
+
+
 def _failure(step: StepId, error: Exception) -> Fail:
     if isinstance(error, UptierError):
         return Fail(error.code, str(error))
-    # The frames alone are logged: an exception's message may quote a prompt.
-    frames = "".join(traceback.format_tb(error.__traceback__))
-    log.error("step crashed", run=step.run_id, step=str(step), error=type(error).__name__, frames=frames)
+    log.error(
+        "step crashed", run=step.run_id, step=str(step), error=type(error).__name__, frames=frames_of(error)
+    )
     return Fail("internal", f"Uptier met an unexpected {type(error).__name__}: {str(error)[:500]}")

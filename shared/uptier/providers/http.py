@@ -73,13 +73,15 @@ class Server:
         if proxy:
             login = unquote(urllib3.util.parse_url(proxy).auth or "") or None
             options["proxy_headers"] = urllib3.make_headers(proxy_basic_auth=login)
-        self._pools = urllib3.ProxyManager(proxy, **options) if proxy else urllib3.PoolManager(**options)
+        manager = urllib3.ProxyManager(proxy, **options) if proxy else urllib3.PoolManager(**options)
+        self._connections = manager.connection_from_url(self._base_url)
+        self._target = self._base_url if proxy and url.scheme == "http" else url.path or ""
 
     def stream(
         self, path: str, headers: dict[str, str], body: bytes, timeout_seconds: float
     ) -> Iterator[dict[str, Any]]:
         tier = self._tier
-        response = self._open(self._base_url + path, headers, body, timeout_seconds)
+        response = self._open(self._target + path, headers, body, timeout_seconds)
         received, broke = bytearray(), None
         try:
             for piece in within(tier, timeout_seconds, response.stream(1 << 20)):
@@ -107,7 +109,7 @@ class Server:
 
     def ask(self, path: str, question: dict[str, Any] | None = None) -> dict[str, Any]:
         """A question to the server beside its /v1. Empty if it has no answer."""
-        url, body = self._base_url.removesuffix("/v1") + path, question and json.dumps(question).encode()
+        url, body = self._target.removesuffix("/v1") + path, question and json.dumps(question).encode()
         try:
             answer = _parsed(self._open(url, {}, body or None, _SIDE_QUESTION_SECONDS).data)
         except (HTTPError, RetryLaterError) as error:
@@ -120,13 +122,14 @@ class Server:
         self, url: str, headers: dict[str, str], body: bytes | None, timeout_seconds: float
     ) -> urllib3.BaseHTTPResponse:
         try:
-            return self._pools.urlopen(
+            return self._connections.urlopen(
                 "POST" if body else "GET",
                 url,
                 body=body,
                 headers={"content-type": "application/json", "user-agent": "uptier", **headers},
                 timeout=urllib3.Timeout(connect=CONNECT_SECONDS, read=timeout_seconds),
                 redirect=False,
+                assert_same_host=False,
                 preload_content=False,
             )
         except (ConnectTimeoutError, ProxyError) as error:  # the first also covers refusals and unknown hosts

@@ -128,7 +128,9 @@ def as_records(rows: list[dict[str, Any]]) -> bytes:
 
 def batch(*like: ColumnElement[Any], **typed: Any) -> CTE:
     """The argument `batch`, made by `as_batch`: a row for each of several runs."""
-    return select(records("batch", *like, **typed)).cte("batch")
+    rows = records("batch", *like, **typed)
+    # Every row passes. The planner would assume 100, and scan a table that is still small; now it assumes one.
+    return select(rows).where(func.octet_length(rows.c.run_id).between(1, 1000)).cte("batch")
 
 
 def as_batch(rows: list[dict[str, Any]]) -> bytes:
