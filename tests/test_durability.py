@@ -185,7 +185,8 @@ def test_a_tool_that_outlasts_its_lease_is_not_started_again_and_holds_no_connec
     eventually(lambda: world.effects() and world.sql(outlasted, run.id))
     assert (
         world.sql(
-            "SELECT 1 FROM pg_stat_activity WHERE application_name = 'uptier' AND xact_start < now() - interval '1 s'"
+            "SELECT 1 FROM pg_stat_activity WHERE application_name = 'uptier' "
+            "AND xact_start < now() - interval '1 s'"
         )
         == []
     )

@@ -96,7 +96,8 @@ def test_specialists_overlap_while_their_parent_holds_no_worker(world):
 
     eventually(lambda: len(world.sim.requests) == 4)
     holding = world.sql(
-        "SELECT agent FROM steps JOIN threads ON threads.id = thread_id WHERE steps.run_id = %s AND state != 'done'",
+        "SELECT agent FROM steps JOIN threads ON threads.id = thread_id "
+        "WHERE steps.run_id = %s AND state != 'done'",
         run.id,
     )
     release.set()

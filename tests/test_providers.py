@@ -1,6 +1,8 @@
-"""Each wire protocol against the simulator, which refuses what the real APIs refuse and keeps its own bill."""
+"""Each wire against the simulator, which refuses what the real APIs refuse and keeps its own bill."""
 
+import json
 import socket
+import sqlite3
 from decimal import Decimal
 from itertools import pairwise
 
@@ -9,6 +11,13 @@ import pytest
 from tests.deployment import eventually
 from tests.harness import HAIKU, OPUS, SONNET, call, delegate, in_turn, team
 from tests.simulator import Call, Fault, Model, Price, Reply, Simulator
+from uptier.ladder import build_ladder
+from uptier.providers import provider_for
+from uptier.providers.base import Prompt
+from uptier.transcript import Transcript
+from uptier_schemas.config import Config
+from uptier_schemas.messages import UserMessage
+from uptier_schemas.snapshot import Agent
 
 LONG_TASK = "Review this. " + "Some background. " * 400
 WIRES = ["claude", "bedrock", "openai"]
@@ -230,3 +239,57 @@ def test_a_refusal_fails_the_run_and_is_not_taken_to_another_model(world):
     report = world.run(lambda _: Reply("", stop_reason="refusal"))
 
     assert (report.error.code, len(report.calls)) == ("refusal", 1)
+
+
+def test_a_constrained_team_is_offered_only_the_moves_that_make_sense(own_world):
+    world, shop = own_world, own_world.folder / "shop.db"
+    sqlite3.connect(shop).executescript("CREATE TABLE orders (city TEXT); INSERT INTO orders VALUES ('부산')")
+    world.deployment.settings["databases"] = databases = {"shop": f"sqlite:///{shop}"}
+    world.deployment.start("worker", "tools")
+    offered = []
+
+    def take_the_first_move(request):
+        schema = request.body.get("response_format", {}).get("json_schema", {}).get("schema")
+        if schema is None:
+            return request.user_texts[-1].splitlines()[2]
+        if "anyOf" not in schema:
+            return json.dumps({"action": schema["properties"]["action"]["enum"][1]})
+        offered.append(
+            [move["properties"].get("tool", {"const": "answer"})["const"] for move in schema["anyOf"]]
+        )
+        return json.dumps(
+            {
+                "tool": offered[-1][0],
+                "arguments": {"sql": "SELECT city FROM orders"} if len(offered) > 1 else {},
+            }
+        )
+
+    tiers = one_tier(world, "openai", constrained=True)
+    report = world.run(take_the_first_move, solo=False, tools=[], tiers=tiers, databases=databases)
+
+    assert offered == [["list_tables", "calculate", "now"], ["query"]]
+    assert (report.answer, [line.agent for line in report.calls]) == (
+        "부산",
+        ["supervisor", *["analyst"] * 3],
+    )
+
+
+@pytest.mark.parametrize("local", [False, True])
+def test_a_proxy_from_the_environment_is_used_except_by_a_local_tier(simulator, monkeypatch, local):
+    with Simulator(lambda _: "Done.") as proxy:
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("http_proxy", proxy.url)
+        settings = {
+            "name": "A",
+            "provider": "anthropic",
+            "model": HAIKU,
+            "base_url": simulator.url,
+            "local": local,
+        }
+        [tier] = build_ladder(Config(tiers=[settings]))
+        prompt = Prompt(Agent(name="a", prompt="p", tools={}), Transcript([UserMessage(text="Hi.")]), "")
+        provider = provider_for(tier)
+
+        assert provider.send(prompt, provider.encode(prompt), 10).reply.message.text == "Done."
+        assert (len(simulator.requests), len(proxy.requests)) == ((1, 0) if local else (0, 1))

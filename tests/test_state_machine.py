@@ -49,7 +49,8 @@ def test_any_order_of_events_keeps_the_invariants(own_world):
 
     def steps(condition):
         rows = sql(
-            f"SELECT kind, run_id, thread_id, seq, hop FROM steps JOIN runs ON id = run_id WHERE {condition} ORDER BY number, due_at, seq, hop"
+            f"SELECT kind, run_id, thread_id, seq, hop FROM steps JOIN runs ON id = run_id "
+            f"WHERE {condition} ORDER BY number, due_at, seq, hop"
         )
         return [(row[0], StepId(*row[1:])) for row in rows]
 
@@ -99,10 +100,9 @@ def test_any_order_of_events_keeps_the_invariants(own_world):
 
         @invariant()
         def the_books_balance_and_no_place_is_wasted(self):
-            [state] = (
-                sql("""SELECT coalesce(sum(cost_usd), 0) AS cost, count(*) FILTER (WHERE status = 'running') AS running,
+            [state] = sql("""SELECT coalesce(sum(cost_usd), 0) AS cost,
+                count(*) FILTER (WHERE status = 'running') AS running,
                 count(*) FILTER (WHERE status = 'queued' AND NOT blocked) AS ready FROM runs""")
-            )
             assert state.cost == world.sim.bill()
             assert state.running == min(LIMIT, state.running + state.ready)
             assert world.sim.rejections == []
@@ -120,7 +120,8 @@ def test_any_order_of_events_keeps_the_invariants(own_world):
                     world.assert_sound(report)
             by_agent = "PARTITION BY session_id, agent ORDER BY calls.started_at"
             order = sql(
-                f"SELECT model, lag(model) OVER ({by_agent}) AS before FROM calls JOIN runs ON runs.id = run_id"
+                f"SELECT model, lag(model) OVER ({by_agent}) AS before "
+                "FROM calls JOIN runs ON runs.id = run_id"
             )
             assert all(row.model == SONNET for row in order if row.before == SONNET)
 

@@ -68,7 +68,7 @@ class Trial:
         return self.model.busy_seconds * 1000 / rounds
 
     def cpu_seconds(self):
-        """Of everything but the simulator: this client, the workers and their children, Postgres and Redis."""
+        """Of all but the simulator: this client, the workers, their children, Postgres and Redis."""
         servers = self.deployment.servers
         roots = [each.pid for each in self.deployment.processes.values()] + [
             servers.pid("postgres"),
@@ -82,7 +82,8 @@ class Trial:
     def stored_bytes(self):
         """Tables and indexes, once dead rows are gone."""
         self.connection.execute("VACUUM FULL")
-        size = "SELECT sum(pg_total_relation_size(oid)) FROM pg_class WHERE relkind = 'r' AND relnamespace = %s::regnamespace"
+        size = """SELECT sum(pg_total_relation_size(oid)) FROM pg_class
+            WHERE relkind = 'r' AND relnamespace = %s::regnamespace"""
         return int(self.connection.execute(size, [self.system.schema]).fetchone()[0])
 
 

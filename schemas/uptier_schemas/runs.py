@@ -42,7 +42,8 @@ class Job(Contract):
             raise ValueError("it is empty")
         if len(task) > MAX_TASK_CHARS:
             raise ValueError(
-                f"it has {len(task):,} characters, and the limit is {MAX_TASK_CHARS:,}. Attach long text as a file"
+                f"it has {len(task):,} characters, and the limit is {MAX_TASK_CHARS:,}. "
+                "Attach long text as a file"
             )
         return task
 

@@ -79,7 +79,7 @@ class Intake:
         return self.snapshots[team]
 
     def check_project(self, snapshot: Snapshot) -> None:
-        """The local stack's workers have the tools and databases of the folder that they were started from."""
+        """The local stack's workers have the tools and databases of the folder they were started in."""
         project = snapshot.project
         if (
             self._config.uses_local_stack
@@ -144,7 +144,8 @@ class Intake:
         tokens = len(job.task.encode()) // BYTES_PER_TOKEN
         if not any(snapshot.tiers[rank].holds(tokens) for rank in lead.permitted()):
             raise RefusedError(
-                f"The task, of about {tokens:,} tokens, fits no tier that it may use. Attach long text as a file."
+                f"The task, of about {tokens:,} tokens, fits no tier that it may use. "
+                "Attach long text as a file."
             )
         budget_usd = caps.budget_usd if job.budget_usd is None else job.budget_usd
         return Terms(lead.next_step, pin, caps.model_calls, caps.tool_calls, caps.working_seconds, budget_usd)

@@ -51,7 +51,8 @@ def _complete(tier: TierConfig) -> Tier:
     else:
         raise ConfigError(
             f"Tier {tier.name}: no price is known for {tier.model!r}. Check the name, or add "
-            "`price = { input = …, output = … }` in USD per million tokens, or `local = true` if it is your own."
+            "`price = { input = …, output = … }` in USD per million tokens, "
+            "or `local = true` if it is your own."
         )
     window = tier.context_tokens or (LOCAL_CONTEXT_TOKENS if is_builtin else known_window)
     usual_output = 1024 if is_builtin else 16_000 if is_claude else 4096

@@ -74,7 +74,7 @@ def register_tasks(app: Celery, runtime: Runtime) -> None:
 
 
 def _dispatch_directly(task: Any, app: Celery, consumer: Any, **_: object) -> Callable[..., None]:
-    """A Celery strategy. The default one tracks ETAs, results and retries, all of which are in Postgres here."""
+    """A Celery strategy. The default one tracks ETAs, results and retries, which we keep in Postgres."""
 
     def run(body: bytes, acknowledge: Callable[..., None]) -> None:
         try:

@@ -85,7 +85,8 @@ class Decider:
             return Retry(0, "The rest of the budget is reserved for calls that are under way.", counts=False)
         return Wait(
             "budget",
-            f"The next call could cost ${greatest_usd:.4f}, and ${spent_usd:.4f} of the ${claim.budget_usd} budget is spent.",
+            f"The next call could cost ${greatest_usd:.4f}, "
+            f"and ${spent_usd:.4f} of the ${claim.budget_usd} budget is spent.",
         )
 
     def _call(

@@ -54,8 +54,9 @@ def give_up(situation: Situation, code: str, why: str, *, wanted_higher: bool = 
 def out_of_context(situation: Situation, said: str | None) -> Fail | Report:
     barred = situation.claim.local_only and not situation.snapshot.tiers[-1].local
     why = (
-        f"The {situation.claim.agent}'s thread, of about {situation.prompt_tokens:,} tokens, fits no tier that it may"
-        f" use. {said + ' ' if said else ''}Start a new session, split the task, or add a tier with a larger context."
+        f"The {situation.claim.agent}'s thread, of about {situation.prompt_tokens:,} tokens, fits no tier "
+        f"that it may use. {said + ' ' if said else ''}"
+        "Start a new session, split the task, or add a tier with a larger context."
     )
     return give_up(situation, "context_overflow", why, wanted_higher=barred)
 

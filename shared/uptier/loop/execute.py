@@ -49,7 +49,7 @@ class Executor:
         if situation.agent.tools[call.name].local_only and not claim.local_only:
             # Its result will reach this agent and the lead. Their locks cannot fall to get to a local tier.
             if not all(situation.standing_of(agent).can_stay_local for agent in (claim.agent, snapshot.lead)):
-                return f"Not run. {call.name} is local_only, and this session is bound to a tier that is not local."
+                return f"Not run. {call.name} is local_only, and this session is bound to a hosted tier."
             self._database.run(sessions.mark_local_only, claim.session_id)
         return None
 

@@ -32,7 +32,7 @@ def plan(situation: Situation) -> Ask | Outcome:
     if cap and (claim.parent or claim.model_calls >= claim.max_model_calls):
         return endings.stop_at_cap(situation, cap)
     if cap and isinstance(situation.transcript.messages[-1], ToolResult):
-        note = f"{endings.cap_notice(cap)} Give your best answer now from what you have, and say what is missing."
+        note = f"{endings.cap_notice(cap)} Give your best answer now, and say what is missing."
         closing = StepInput(tier=given.tier, reason=given.reason, cap=cap)
         return Continue("decide", closing, UserMessage(text=note, note=True))
 
@@ -56,7 +56,7 @@ def _last_report(situation: Situation) -> str | None:
 
 
 def _is_hopeless(situation: Situation, tier: int) -> bool:
-    """Round after round has gone wrong and no higher tier takes over, so the model should say how far it got."""
+    """Round after round has gone wrong and no higher tier takes over: time to say how far it got."""
     rounds, affinity = situation.transcript.rounds[-_HOPELESS_ROUNDS:], situation.claim.affinity
     if len(rounds) < _HOPELESS_ROUNDS or affinity is None or affinity.tier < tier:
         return False

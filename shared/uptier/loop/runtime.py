@@ -117,7 +117,7 @@ class Runtime:
     def _work(self, situation: Situation, lease: Lease, reread: Callable[[], Situation]) -> Work:
         claim = situation.claim
         if claim.attempt > self._settings.max_attempts and not claim.started:
-            why = f"A {claim.kind} step was interrupted {claim.attempt - 1} times. See whether its workers are being killed."
+            why = f"A {claim.kind} step was interrupted {claim.attempt - 1} times. Are its workers dying?"
             return Work(Fail("attempts_exhausted", why))
         match claim.kind:
             case "route":

@@ -81,7 +81,7 @@ def _message(message: Message) -> dict[str, str]:
 
 
 def _next_move(prompt: Prompt) -> tuple[str, dict[str, Any] | None]:
-    """What to add to the last message, and the schema of the reply. With no schema the reply is the answer."""
+    """What to add to the last message, and the schema of the reply. With none, the reply is the answer."""
     agent, rounds = prompt.agent, prompt.transcript.rounds
     request = prompt.transcript.request[:_REMINDER_CHARS]
     if agent.specialists and not rounds and not prompt.answer_only:

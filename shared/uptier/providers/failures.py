@@ -66,7 +66,7 @@ def from_response(
 
 def unreachable(tier: Tier, address: object, cause: object) -> ModelUnreachableError:
     return ModelUnreachableError(
-        f"Cannot reach tier {tier.name} at {address} ({cause}). Check its base_url, and that the server is up."
+        f"Cannot reach tier {tier.name} at {address} ({cause}). Check its base_url, and that it is up."
     )
 
 

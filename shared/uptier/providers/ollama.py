@@ -31,7 +31,7 @@ class TruncationGuard:
         return self._window
 
     def check_after(self, window: int | None, prompt: Prompt, usage: Usage | None) -> None:
-        """An estimate can be too low. A cut prompt then fills the window, or is far too short for its text."""
+        """An estimate can be too low. A cut prompt then fills the window, or is too short for its text."""
         if window and usage:
             grown_bytes = prompt.transcript.bytes_from(prompt.counted_messages)
             at_least = prompt.counted_tokens + grown_bytes // (4 * BYTES_PER_TOKEN)

@@ -66,7 +66,7 @@ class Standing:
             why = "has already reached in this session" if self.pin < self.lock else "needs"
             raise RefusedError(
                 f"The run is pinned to {tiers[self.pin].name}, below {tiers[self.floor].name}, which "
-                f"the {self.agent} {why}. Pin a higher tier{' or start a new session' * (self.pin < self.lock)}."
+                f"the {self.agent} {why}. Pin a higher tier, or none."
             )
         permitted = [rank for rank in self._within_reach if tiers[rank].local or not self.local_only]
         if not permitted:
@@ -79,10 +79,10 @@ class Standing:
             return "no tier is marked `local = true`."
         if self.pin is not None:
             return f"the pinned tier {tiers[self.pin].name} is not local."
-        return f"its {self.agent} has already reached {tiers[self.lock].name}, which is not. Start a new session."
+        return f"its {self.agent} has already reached {tiers[self.lock].name}. Start a new session."
 
     def choose(self, demands: Iterable[Demand | None], prompt_tokens: int) -> Choice | None:
-        """The lowest permitted tier that meets every demand, or comes closest. None if none holds the prompt."""
+        """The lowest permitted tier that meets every demand, or comes closest. None if none has room."""
         tiers = self.snapshot.tiers
         minimum = Demand(self.snapshot.agents[self.agent].min_tier, f"minimum tier of {self.agent}")
         permitted = self.permitted()

@@ -70,7 +70,7 @@ class Query:
 
 
 class _Prepared:
-    """A cursor gives up the GIL half a dozen times a statement, and a busy worker pays for each. This does once."""
+    """A cursor gives up the GIL several times a statement, which a busy worker pays for. This does once."""
 
     def __init__(self, connection: Connection, sql: bytes) -> None:
         self._libpq = connection.pgconn
@@ -129,7 +129,7 @@ def as_records(rows: list[dict[str, Any]]) -> bytes:
 def batch(*like: ColumnElement[Any], **typed: Any) -> CTE:
     """The argument `batch`, made by `as_batch`: a row for each of several runs."""
     rows = records("batch", *like, **typed)
-    # Every row passes. The planner would assume 100, and scan a table that is still small; now it assumes one.
+    # Every row passes. The planner would assume 100, and scan any table still small; now it assumes one.
     return select(rows).where(func.octet_length(rows.c.run_id).between(1, 1000)).cte("batch")
 
 

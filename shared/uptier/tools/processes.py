@@ -100,7 +100,7 @@ class ToolProcess:
 
 
 class ToolProcesses:
-    """Starts another process only when calls have to wait, so quick tools share a few and slow ones get many."""
+    """Starts another process only when calls must wait: quick tools share a few, and slow ones get many."""
 
     def __init__(self, config: Config) -> None:
         self._config = config

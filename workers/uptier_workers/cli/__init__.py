@@ -1,4 +1,4 @@
-"""The `uptier` command. Each command imports what it needs when it runs, so that all of them start quickly."""
+"""The `uptier` command. Each command imports what it needs when it runs, so that all start quickly."""
 
 import sys
 

@@ -70,7 +70,8 @@ def _watch(client: Client, run: Run, console: Console, timeout_seconds: float | 
                 ]:
                     warned = True
                     tell(
-                        f"Nothing consumes these queues: {', '.join(idle)}. Are `uptier worker` and `uptier beat` running?"
+                        f"Nothing consumes these queues: {', '.join(idle)}. "
+                        "Are `uptier worker` and `uptier beat` running?"
                     )
 
 

@@ -102,7 +102,8 @@ def upgrade() -> None:
         sa.Column("started_at", MOMENT, nullable=True),
         sa.Column("finished_at", MOMENT, nullable=True),
         sa.CheckConstraint(
-            "CASE WHEN finished_at IS NULL THEN status IN ('queued', 'running', 'waiting') ELSE status IN ('succeeded', 'failed', 'cancelled') END",
+            "CASE WHEN finished_at IS NULL THEN status IN ('queued', 'running', 'waiting') "
+            "ELSE status IN ('succeeded', 'failed', 'cancelled') END",
             name="runs_status",
         ),
         sa.ForeignKeyConstraint(["session_id"], ["sessions.id"], ondelete="CASCADE"),
@@ -220,7 +221,9 @@ def upgrade() -> None:
         sa.Column("wait_reason", sa.Text(), nullable=True),
         sa.Column("note", sa.Text(), nullable=True),
         sa.CheckConstraint(
-            "CASE state WHEN 'running' THEN lease IS NOT NULL AND due_at IS NOT NULL WHEN 'queued' THEN lease IS NULL AND due_at IS NOT NULL ELSE state IN ('waiting', 'done', 'cancelled') AND lease IS NULL AND due_at IS NULL END",
+            "CASE state WHEN 'running' THEN lease IS NOT NULL AND due_at IS NOT NULL "
+            "WHEN 'queued' THEN lease IS NULL AND due_at IS NOT NULL "
+            "ELSE state IN ('waiting', 'done', 'cancelled') AND lease IS NULL AND due_at IS NULL END",
             name="steps_state",
         ),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),

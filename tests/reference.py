@@ -1,0 +1,68 @@
+"""Write the reference tables in docs/ from the code. `make docs` runs this, and a test fails on drift."""
+
+import json
+import re
+
+from typer.main import get_command
+
+from tests.deployment import ROOT
+from uptier_schemas import config
+from uptier_workers.cli import app
+
+SECTIONS = {
+    "Top level": config.Config,
+    "`[[tiers]]`": config.TierConfig,
+    "A tier's `price`": config.Price,
+    "`[agents.NAME]`": config.AgentConfig,
+    "`[teams.NAME]`": config.TeamConfig,
+    "`[caps]`": config.Caps,
+    "`[tenants.NAME]`": config.TenantConfig,
+    "`[workers]`": config.WorkerConfig,
+}
+
+
+def settings():
+    for title, model in SECTIONS.items():
+        yield f"\n### {title}\n"
+        if model is not config.Config:
+            yield f"{model.__doc__}\n"
+        yield "| Setting | Default | Meaning |\n| --- | --- | --- |"
+        for name, field in model.model_fields.items():
+            if field.description:
+                default = "required" if field.is_required() else _shown(field.default)
+                yield f"| `{name}` | {default} | {field.description} |"
+
+
+def _shown(value):
+    return "" if value in (None, [], {}) else "`" + json.dumps(value, default=int) + "`"
+
+
+def commands():
+    yield "\n| Command | What it does | Options |\n| --- | --- | --- |"
+    meanings = {}
+    for name, command in get_command(app).commands.items():
+        options = [each for each in command.params if each.param_type_name == "option"]
+        words = [
+            (each.metavar or each.name).upper() if each.required else f"[{each.name.upper()}]"
+            for each in command.params
+            if each not in options
+        ]
+        yield f"| `{' '.join([name, *words])}` | {command.help} | {' '.join(f'`{each.opts[0]}`' for each in options)} |"
+        for each in options:
+            meanings.setdefault(each.opts[0], {})[each.help] = None
+    yield "\n| Option | Meaning |\n| --- | --- |"
+    for option, helps in sorted(meanings.items()):
+        yield f"| `{option}` | {' Or: '.join(helps)} |"
+
+
+def pages():
+    """Each page with a reference, and what it should say."""
+    for name, lines in (("configuration.md", settings()), ("commands.md", commands())):
+        page, table = ROOT / "docs" / name, "\n".join(lines)
+        before, _, after = re.split(r"(?s)(?<=<!-- make docs -->\n)(.*)(?=<!-- end -->)", page.read_text())
+        yield page, f"{before}{table}\n\n{after}"
+
+
+if __name__ == "__main__":
+    for page, text in pages():
+        page.write_text(text)
