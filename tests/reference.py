@@ -47,7 +47,8 @@ def commands():
             for each in command.params
             if each not in options
         ]
-        yield f"| `{' '.join([name, *words])}` | {command.help} | {' '.join(f'`{each.opts[0]}`' for each in options)} |"
+        flags = " ".join(f"`{each.opts[0]}`" for each in options)
+        yield f"| `{' '.join([name, *words])}` | {command.help} | {flags} |"
         for each in options:
             meanings.setdefault(each.opts[0], {})[each.help] = None
     yield "\n| Option | Meaning |\n| --- | --- |"
