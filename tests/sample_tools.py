@@ -46,6 +46,12 @@ def upsert(context: ToolContext, journal: str, label: str = "", gate: str = "") 
     return _work(journal, context, label, gate)
 
 
+@tool(idempotent=True, timeout_seconds=0.3)
+def upsert_in_a_hurry(context: ToolContext, journal: str, gate: str = "") -> str:
+    """Is safe to repeat, and has little time."""
+    return _work(journal, context, "", gate)
+
+
 @tool(read_only=True, timeout_seconds=0.5)
 def spin(context: ToolContext, journal: str) -> int:
     """Never returns, and never lets go of the GIL."""

@@ -1,6 +1,7 @@
 """The loop, end to end on real workers: tools, delegation, sessions and caps."""
 
 import threading
+from dataclasses import replace
 from decimal import Decimal
 from itertools import pairwise
 
@@ -329,3 +330,30 @@ def test_another_tenant_cannot_see_or_touch_a_run(world):
         with pytest.raises(NotFoundError):
             getattr(stranger.run(run.id), attempt)()
     assert (stranger.runs(), stranger.costs().cost_usd) == ([], 0)
+
+
+def test_a_cancelled_run_can_be_retried_after_the_one_before_it_has_failed(world):
+    release, failing = threading.Event(), failing_specialist(world)
+
+    def script(request):
+        if request.user_texts[-1] == "two":
+            return "Next."
+        return replace(reply, until=release) if isinstance(reply := failing(request), Reply) else reply
+
+    first, second = world.client(script, solo=False).submit_many(
+        {"task": task, "session": "s"} for task in ("one", "two")
+    )
+    second.cancel()
+    release.set()
+    assert first.wait().status == "failed"
+
+    second.retry()
+
+    assert second.wait(30).answer == "Next."
+
+
+def test_a_fixed_order_says_when_its_answer_was_cut_off(world):
+    teams = {"default": {"agents": ["coder", "reviewer"], "fixed_order": True}}
+    report = world.run(lambda _: Reply("It begins", stop_reason="max_tokens"), teams=teams)
+
+    assert (report.answer, report.cut_short) == ("It begins", "output_tokens")

@@ -293,3 +293,27 @@ def test_a_proxy_from_the_environment_is_used_except_by_a_local_tier(simulator, 
 
         assert provider.send(prompt, provider.encode(prompt), 10).reply.message.text == "Done."
         assert (len(simulator.requests), len(proxy.requests)) == ((1, 0) if local else (0, 1))
+
+
+def test_a_rate_limit_does_not_use_up_attempts_while_other_calls_get_through(own_world):
+    world = own_world
+    world.deployment.settings["workers"]["max_attempts"] = 1
+    world.deployment.start("worker", "beat")
+    replies = iter(["Done.", Fault(429, retry_after=0), Fault(529), "Done.", Fault(500)])
+    client = world.client(lambda _: next(replies))
+
+    assert [client.submit("Do it.").wait().status for _ in range(3)] == ["succeeded", "succeeded", "failed"]
+    assert world.sim.requests[2].arrived_at - world.sim.requests[1].arrived_at >= 0.5
+
+
+def test_a_failed_handshake_costs_nothing(world):
+    report = world.run(tiers=one_tier(world, "claude", base_url=world.sim.url.replace("http:", "https:")))
+
+    assert (report.error.code, report.cost_usd) == ("model_unreachable", 0)
+
+
+def test_a_note_joins_the_message_before_it_for_templates_that_want_turns_to_alternate(world):
+    world.run(first_then(""), task='Say "hi"', tiers=one_tier(world, "openai"))
+
+    [_, user] = world.sim.requests[1].body["messages"]
+    assert user["content"].startswith('Say "hi"\n\nYour reply was empty.')

@@ -32,11 +32,21 @@ def test_evidence_elevates(world, replies, cheap_calls, reason):
     assert report.answer == "Done."
 
 
-def test_one_tool_error_and_a_reread_after_a_write_are_no_evidence(world):
+def test_one_tool_error_a_second_look_at_the_clock_and_a_reread_after_a_write_are_no_evidence(world):
     read = call("echo", text="balance")
-    report = world.run(in_turn(call("broken"), read, call("send", journal=str(world.journal)), read, "Done."))
+    report = world.run(
+        in_turn(
+            call("broken"),
+            call("now"),
+            call("now"),
+            read,
+            call("send", journal=str(world.journal)),
+            read,
+            "Done.",
+        )
+    )
 
-    assert tiers_and_reasons(report) == [LOW] * 5
+    assert tiers_and_reasons(report) == [LOW] * 7
 
 
 def test_a_rejected_draft_is_recorded_and_billed_but_neither_run_nor_replayed(world):
@@ -272,3 +282,32 @@ def test_a_local_only_tool_does_not_run_under_a_supervisor_that_is_already_hoste
     assert report.answer == "Done."
     assert "Not run" in world.sim.requests[-1].results[0].text
     assert not any("SALARY" in str(request.body) for request in world.sim.requests)
+
+
+def test_a_specialist_that_is_stranded_on_a_hosted_tier_is_reported_to_the_supervisor(world):
+    def specialist(request):
+        if "programmer" in request.system:
+            return until_elevated("")(request)
+        return "Paid." if request.rounds else call("payroll")
+
+    supervisor = in_turn(delegate("coder"), delegate("researcher"), delegate("reviewer", "coder"), "Done.")
+    report = world.run(team(supervisor, specialist), solo=False, tiers=mixed_ladder(world))
+
+    assert (report.answer, report.wanted_higher) == ("Done.", True)
+    assert "has already reached ADVANCED" in world.sim.requests[-1].last_results[1].text
+
+
+@pytest.mark.parametrize("marked", ["tool", "tenant"])
+def test_the_workers_marks_hold_when_the_client_lacks_them(own_world, marked):
+    world = own_world
+    if marked == "tenant":
+        world.deployment.settings["tenants"] = {world.tenant: {"local_only": True}}
+    world.deployment.start("worker", "tools")
+    (world.folder / "unmarked.py").write_text("from uptier import tool\n@tool\ndef payroll() -> str: ...")
+    first = call("payroll") if marked == "tool" else call("now")
+
+    report = world.run(
+        in_turn(first, call("teleport"), "Done."), tiers=mixed_ladder(world), tools=["unmarked"]
+    )
+
+    assert (report.local_only, {request.wire for request in world.sim.requests}) == (True, {"openai"})

@@ -9,6 +9,7 @@ import pytest
 from pydantic import Field
 
 from tests import sample_tools
+from tests.deployment import eventually
 from tests.harness import call, delegate, in_turn, team
 from tests.simulator import Call, Reply
 from uptier import ToolContext, tool
@@ -191,3 +192,29 @@ def test_a_file_that_cannot_be_read_is_refused_and_no_run_is_left(world, data, c
     with pytest.raises(RefusedError, match=cause):
         client.submit_many([{"task": "Fine."}, {"task": "Read it.", "files": [path]}])
     assert client.runs() == []
+
+
+def test_an_idempotent_tool_that_times_out_is_only_ever_repeated_under_its_own_key(world):
+    report = world.run(
+        lambda _: call("upsert_in_a_hurry", journal=str(world.journal), gate=str(world.folder / "never"))
+    )
+
+    assert (report.status, len(world.sim.requests)) == ("waiting", 1)
+    assert (len(world.effects()), len({effect["key"] for effect in world.effects()})) == (3, 1)
+
+
+def test_a_call_that_waits_for_a_process_does_not_start_once_its_run_is_cancelled(own_world):
+    world, gate = own_world, own_world.folder / "gate"
+    world.deployment.settings["workers"] = {"tool_processes": 1, "lease_seconds": 600}
+    world.deployment.start("worker", "tools")
+    calls = [
+        Call("upsert", {"journal": str(world.journal), "label": label, "gate": str(gate)}) for label in "ab"
+    ]
+    run = world.client(lambda _: Reply(calls=calls)).submit("Do it.")
+    eventually(lambda: world.effects() and len(world.sql("SELECT 1 FROM steps WHERE state = 'running'")) == 2)
+
+    run.cancel()
+    gate.touch()
+
+    eventually(lambda: world.deployment.logs().count("step dropped") == 2)
+    assert len(world.effects()) == 1

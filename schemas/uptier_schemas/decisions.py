@@ -86,6 +86,8 @@ class Claim:
     kind: StepKind
     lease: int
     attempt: int
+    excused: int
+    """How many of its attempts do not count against the limit."""
     input: StepInput
     started: bool
     """An earlier attempt began a tool that has side effects."""
@@ -190,8 +192,8 @@ class Retry:
 
     after_seconds: float
     note: str
-    counts: bool = True
-    """Whether this used up one of the step's attempts."""
+    excused: bool = False
+    """Nothing went wrong, so this attempt does not count against the limit."""
 
 
 @dataclass(frozen=True, slots=True)

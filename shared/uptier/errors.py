@@ -70,6 +70,10 @@ class RetryLaterError(ModelError):
     after_seconds: float | None = None
 
 
+class ThrottledError(RetryLaterError):
+    code = "throttled"
+
+
 class ModelUnreachableError(RetryLaterError):
     code = "model_unreachable"
 

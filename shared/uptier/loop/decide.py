@@ -3,11 +3,13 @@
 import random
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from decimal import Decimal
 
-from uptier.errors import ContextOverflowError, ModelError, ModelUnreachableError, RetryLaterError
+from uptier.errors import ContextOverflowError, ModelError, RetryLaterError
 from uptier.loop import endings, replies
 from uptier.loop.planning import Ask, plan
+from uptier.loop.retries import retry_or_fail
 from uptier.loop.situation import Situation
 from uptier.providers import provider_for
 from uptier.providers.base import Prompt, Provider
@@ -33,8 +35,7 @@ from uptier_schemas.messages import Usage
 from uptier_schemas.snapshot import Tier
 
 _HIDDEN_PROMPT_TOKENS = 1000  # what a provider adds by itself, to explain tools for instance
-_LONGEST_BACKOFF_SECONDS = 60
-_ATTEMPTS_AT_A_NEW_ADDRESS = 2
+_NOTE_ANSWERS_SECONDS = 30
 
 
 class Decider:
@@ -42,7 +43,7 @@ class Decider:
         self._database = database
         self._steps = steps
         self._settings = settings
-        self._answering: set[str] = set()
+        self._next_note: dict[str, float] = {}
 
     def decide(self, situation: Situation, reread: Callable[[], Situation]) -> Work:
         while True:
@@ -56,9 +57,8 @@ class Decider:
             if greatest_usd and claim.cost_usd + greatest_usd > claim.budget_usd:
                 return Work(self._out_of_money(claim, greatest_usd))
             if call_id := self._reserve(situation, ask, greatest_usd):
-                return self._call(
-                    situation, ask, provider, prompt, body, Settlement(call_id, Usage(), greatest_usd, True)
-                )
+                at_most = Settlement(call_id, Usage(), greatest_usd, estimated=True)
+                return self._call(situation, ask, provider, prompt, body, at_most)
             situation = reread()  # another thread of the run got there first
 
     def _reserve(self, situation: Situation, ask: Ask, greatest_usd: Decimal) -> str | None:
@@ -82,7 +82,7 @@ class Decider:
     def _out_of_money(self, claim: Claim, greatest_usd: Decimal) -> Outcome:
         spent_usd = self._database.run(ledger.spent_for_good, claim)
         if spent_usd + greatest_usd <= claim.budget_usd:
-            return Retry(0, "The rest of the budget is reserved for calls that are under way.", counts=False)
+            return Retry(0, "The rest of the budget is reserved for calls that are under way.", excused=True)
         return Wait(
             "budget",
             f"The next call could cost ${greatest_usd:.4f}, "
@@ -105,9 +105,9 @@ class Decider:
             outcome = self._after_error(situation, ask, provider, error)
             return Work(outcome, _settle_error(tier, at_most, error), time.monotonic() - began)
         seconds = time.monotonic() - began
-        if provider.account not in self._answering:
+        if time.monotonic() >= self._next_note.get(provider.account, 0):
+            self._next_note[provider.account] = time.monotonic() + _NOTE_ANSWERS_SECONDS
             self._database.run(ledger.note_answer, provider.account)
-            self._answering.add(provider.account)
         settlement = Settlement(
             at_most.call_id,
             usage or at_most.usage,
@@ -123,15 +123,11 @@ class Decider:
         )
 
     def _after_error(self, situation: Situation, ask: Ask, provider: Provider, error: ModelError) -> Outcome:
-        attempt = situation.claim.attempt
         if isinstance(error, RetryLaterError):
-            is_new = isinstance(error, ModelUnreachableError) and not self._database.run(
-                ledger.has_answered, provider.account
+            silence = self._database.run(ledger.silent_seconds, provider.account)
+            return retry_or_fail(
+                situation.claim, error, self._settings.max_attempts, silence, random.random()
             )
-            if attempt >= (_ATTEMPTS_AT_A_NEW_ADDRESS if is_new else self._settings.max_attempts):
-                return Fail(error.code, f"{error} Gave up after {attempt} attempts.")
-            backoff = min(2 ** min(attempt - 1, 10), _LONGEST_BACKOFF_SECONDS) * random.uniform(0.5, 1)
-            return Retry(backoff if error.after_seconds is None else error.after_seconds, str(error))
         if ask.cap:
             return endings.stop_at_cap(situation, ask.cap)
         if not isinstance(error, ContextOverflowError):
@@ -144,19 +140,12 @@ class Decider:
 def _prompt(situation: Situation, ask: Ask) -> Prompt:
     claim, affinity = situation.claim, situation.claim.affinity
     model = situation.snapshot.tiers[ask.tier].model
-    counted = (
-        (affinity.tokens, affinity.messages)
-        if affinity and affinity.tokens and affinity.model == model
-        else (0, 0)
+    prompt = Prompt(
+        situation.agent, situation.transcript, claim.snapshot_id, ask.answer_only, situation.prompt_tokens
     )
-    return Prompt(
-        situation.agent,
-        situation.transcript,
-        claim.snapshot_id,
-        ask.answer_only,
-        situation.prompt_tokens,
-        *counted,
-    )
+    if affinity and affinity.tokens and affinity.model == model:
+        return replace(prompt, counted_tokens=affinity.tokens, counted_messages=affinity.messages)
+    return prompt
 
 
 def _most_tokens(prompt: Prompt, body: bytes) -> int:

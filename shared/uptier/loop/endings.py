@@ -8,6 +8,7 @@ from uptier_schemas.snapshot import DELEGATE
 
 _RECENT_RESULTS = 5
 _EXCERPT_CHARS = 4000
+_CUT_OFF = "\n[This report was cut off at its length limit.]"
 
 
 def say(text: str) -> AssistantMessage:
@@ -21,12 +22,13 @@ def cap_notice(cap: Cap) -> str:
 def answer(situation: Situation, message: AssistantMessage, cut_short: Cap | None = None) -> Finish | Report:
     if situation.claim.parent is None:
         return Finish(message, cut_short)
-    return _report(
-        situation,
-        message,
-        message.text + ("\n[This report was cut off at its length limit.]" * bool(cut_short)),
-        None,
-    )
+    return _report(situation, message, message.text + (_CUT_OFF if cut_short else ""), None)
+
+
+def pass_on(situation: Situation, report: str) -> Finish | Report:
+    """A specialist's report is the answer."""
+    cut_short: Cap | None = "output_tokens" if report.endswith(_CUT_OFF) else None
+    return answer(situation, say(report.removesuffix(_CUT_OFF)), cut_short)
 
 
 def stop_at_cap(situation: Situation, cap: Cap) -> Finish | Report:

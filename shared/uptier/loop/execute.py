@@ -13,12 +13,13 @@ from uptier.store.commits import Work
 from uptier.store.database import Database
 from uptier.tools import stored
 from uptier.tools.definition import ToolContext
-from uptier.tools.processes import ToolInterruptedError, ToolProcesses
+from uptier.tools.processes import ToolInterruptedError, ToolProcess, ToolProcesses
 from uptier_schemas.base import storable
 from uptier_schemas.decisions import Deliver, Outcome, Retry, Wait
 from uptier_schemas.messages import Problem, ToolCall, ToolResult
+from uptier_schemas.snapshot import ToolSpec
 
-_ATTEMPTS_AFTER_A_CRASH = 3
+_ATTEMPTS_AFTER_AN_INTERRUPTION = 3
 
 
 class Executor:
@@ -34,24 +35,15 @@ class Executor:
             return Work(_deliver(situation, call, verdict.text, verdict.problem))
         if claim.started:
             return Work(_outcome_unknown(call, "its worker was lost"))
-        if refusal := self._refusal(situation, call, claim.ordinal):
-            return Work(_deliver(situation, call, refusal, "stopped"))
+        if claim.ordinal > claim.max_tool_calls:
+            return _not_run(situation, call, endings.cap_notice("tool_calls"))
+        if claim.working_seconds >= claim.max_working_seconds:
+            return _not_run(situation, call, endings.cap_notice("working_seconds"))
         if call.name in stored.TOOLS:
             return Work(self._read_stored(situation, call))
-        return self._run_in_process(situation, call, lease)
-
-    def _refusal(self, situation: Situation, call: ToolCall, ordinal: int) -> str | None:
-        claim, snapshot = situation.claim, situation.snapshot
-        if ordinal > claim.max_tool_calls:
-            return f"Not run. {endings.cap_notice('tool_calls')}"
-        if claim.working_seconds >= claim.max_working_seconds:
-            return f"Not run. {endings.cap_notice('working_seconds')}"
-        if situation.agent.tools[call.name].local_only and not claim.local_only:
-            # Its result will reach this agent and the lead. Their locks cannot fall to get to a local tier.
-            if not all(situation.standing_of(agent).can_stay_local for agent in (claim.agent, snapshot.lead)):
-                return f"Not run. {call.name} is local_only, and this session is bound to a hosted tier."
-            self._database.run(sessions.mark_local_only, claim.session_id)
-        return None
+        lease.allow(float("inf"))  # the wait for a free process is not the tool's time
+        with self._processes.borrow() as process:
+            return self._run(situation, call, lease, process)
 
     def _read_stored(self, situation: Situation, call: ToolCall) -> Deliver:
         tool = stored.TOOLS[call.name]
@@ -66,31 +58,43 @@ class Executor:
         except InvalidArgumentsError as error:
             return _deliver(situation, call, storable(str(error)), "invalid")
 
-    def _run_in_process(self, situation: Situation, call: ToolCall, lease: Lease) -> Work:
-        claim, spec = situation.claim, situation.agent.tools[call.name]
-        context = ToolContext(
-            f"{claim.id.thread_id}-{claim.id.seq}", claim.id.run_id, claim.tenant, claim.user
-        )
-        lease.allow(float("inf"))  # the wait for a free process is not the tool's time
-        with self._processes.borrow() as process:
-            lease.allow(spec.timeout_seconds)
-            if not spec.repeatable:
-                self._database.run(claims.record_start, claim)
-            lease.check()
-            began = time.monotonic()
-            outcome: Outcome
-            try:
-                outcome = _deliver(
-                    situation, call, *process.call(call, context, spec.timeout_seconds, lambda: lease.lost)
+    def _run(self, situation: Situation, call: ToolCall, lease: Lease, process: ToolProcess) -> Work:
+        claim, spec = situation.claim, process.stricter(situation.agent.tools[call.name])
+        lease.allow(spec.timeout_seconds)
+        if spec.local_only and not claim.local_only:
+            # Its result will reach this agent and the lead. Their locks cannot fall to get to a local tier.
+            readers = (claim.agent, situation.snapshot.lead)
+            if not all(situation.standing_of(agent).can_stay_local for agent in readers):
+                return _not_run(
+                    situation, call, "It is local_only, and this session is bound to a hosted tier."
                 )
-            except ToolInterruptedError as error:
-                if not spec.repeatable:
-                    outcome = _outcome_unknown(call, str(error))
-                elif error.timed_out or claim.attempt >= _ATTEMPTS_AFTER_A_CRASH:
-                    outcome = _deliver(situation, call, f"{call.name} gave no result: {error}.", "failed")
-                else:
-                    outcome = Retry(0, f"{call.name} was interrupted: {error}.")
-        return Work(outcome, seconds=time.monotonic() - began)
+            self._database.run(sessions.mark_local_only, claim.session_id)
+        if not spec.read_only:
+            self._database.run(claims.record_start, claim, spec.repeatable)
+        lease.check()
+        key = f"{claim.id.thread_id}-{claim.id.seq}"
+        context, began = ToolContext(key, claim.id.run_id, claim.tenant, claim.user), time.monotonic()
+        try:
+            text, problem = process.call(call, context, spec.timeout_seconds, lambda: lease.lost)
+        except ToolInterruptedError as error:
+            return Work(_after_interruption(situation, call, spec, error), seconds=time.monotonic() - began)
+        return Work(_deliver(situation, call, text, problem), seconds=time.monotonic() - began)
+
+
+def _after_interruption(
+    situation: Situation, call: ToolCall, spec: ToolSpec, error: ToolInterruptedError
+) -> Outcome:
+    may_try_again = spec.repeatable and situation.claim.attempt < _ATTEMPTS_AFTER_AN_INTERRUPTION
+    if may_try_again and not (spec.read_only and error.timed_out):
+        return Retry(0, f"{call.name} was interrupted: {error}.")
+    if spec.read_only:
+        return _deliver(situation, call, f"{call.name} gave no result: {error}.", "failed")
+    # Told of an error, the model would call again, and that call would have another idempotency key.
+    return _outcome_unknown(call, str(error))
+
+
+def _not_run(situation: Situation, call: ToolCall, why: str) -> Work:
+    return Work(_deliver(situation, call, f"Not run. {why}", "stopped"))
 
 
 def _outcome_unknown(call: ToolCall, why: str) -> Wait:

@@ -40,7 +40,7 @@ def plan(situation: Situation) -> Ask | Outcome:
     if choice is None:
         return endings.stop_at_cap(situation, cap) if cap else endings.out_of_context(situation, None)
     if situation.snapshot.tiers[choice.tier].constrained and (report := _last_report(situation)):
-        return endings.answer(situation, endings.say(report))  # so small a model would only garble it
+        return endings.pass_on(situation, report)  # so small a model would only garble it
     reason = given.reason if given.reason and choice.tier == given.tier else choice.reason
     answer_only = bool(cap) or given.answer_only or _is_hopeless(situation, choice.tier)
     return Ask(choice.tier, reason, answer_only, cap)
@@ -70,7 +70,7 @@ def _next_in_order(situation: Situation) -> Outcome:
     order, transcript = situation.snapshot.order, situation.transcript
     reports = [each.results[0] for each in transcript.rounds]
     if len(reports) == len(order) and reports[-1].problem is None:
-        return endings.answer(situation, endings.say(reports[-1].text))
+        return endings.pass_on(situation, reports[-1].text)
     if reports and reports[-1].problem:
         return endings.stop_at_cap(situation, situation.cap_reached or "model_calls")
     brief = [

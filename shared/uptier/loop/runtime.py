@@ -3,13 +3,15 @@
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime
 from functools import lru_cache
 
 import structlog
 
 from uptier.broker import Broker
-from uptier.errors import LeaseLostError, UnreachableError, UptierError
+from uptier.errors import LeaseLostError, RefusedError, UnreachableError, UptierError
+from uptier.loop import endings
 from uptier.loop.decide import Decider
 from uptier.loop.execute import Executor
 from uptier.loop.leases import Lease, Leases
@@ -42,6 +44,7 @@ def _unless_postgres_is_down() -> Iterator[None]:
 class Runtime:
     def __init__(self, config: Config, addresses: Addresses) -> None:
         self._settings = config.workers
+        self._local_tenants = {name for name, tenant in config.tenants.items() if tenant.local_only}
         self._database = database = Database(addresses.database_url, patience_seconds=_PATIENCE_SECONDS)
         self._sweeper_database = Database(addresses.database_url)  # a sweep that fails is simply done again
         self._broker = Broker(addresses.broker_url)
@@ -100,10 +103,17 @@ class Runtime:
         def situate(claim: Claim, unseen: list[str]) -> Situation:
             thread = transcript or Transcript()
             thread.extend(unseen)
+            if (
+                claim.tenant in self._local_tenants and not claim.local_only
+            ):  # the client's config may be older
+                self._database.run(sessions.mark_local_only, claim.session_id)
+                claim = replace(claim, local_only=True)
             return Situation(self._snapshot(claim.snapshot_id), claim, thread)
 
         claim, unseen = read()
-        lease.allow(self._settings.model_timeout_seconds)
+        lease.allow(
+            2 * self._settings.model_timeout_seconds
+        )  # a last read may begin just before the time-out
         work = None
         try:
             work = self._work(situate(claim, unseen), lease, lambda: situate(*read()))
@@ -116,16 +126,19 @@ class Runtime:
 
     def _work(self, situation: Situation, lease: Lease, reread: Callable[[], Situation]) -> Work:
         claim = situation.claim
-        if claim.attempt > self._settings.max_attempts and not claim.started:
+        if claim.attempt - claim.excused > self._settings.max_attempts and not claim.started:
             why = f"A {claim.kind} step was interrupted {claim.attempt - 1} times. Are its workers dying?"
             return Work(Fail("attempts_exhausted", why))
-        match claim.kind:
-            case "route":
-                return Work(route(situation))
-            case "decide":
-                return self._decider.decide(situation, reread)
-            case "execute":
-                return self._executor.execute(situation, lease)
+        try:
+            match claim.kind:
+                case "route":
+                    return Work(route(situation))
+                case "decide":
+                    return self._decider.decide(situation, reread)
+                case "execute":
+                    return self._executor.execute(situation, lease)
+        except RefusedError as error:  # this agent has no tier that it may use
+            return Work(endings.give_up(situation, error.code, str(error), wanted_higher=claim.local_only))
 
 
 def frames_of(error: Exception) -> str:

@@ -13,7 +13,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from uptier.errors import ModelError
 from uptier.providers import base, failures
 from uptier.providers.anthropic import AnthropicProvider
-from uptier.providers.http import CONNECT_SECONDS, within
+from uptier.providers.http import CONNECT_SECONDS, idle_seconds, within
 
 
 class BedrockProvider(AnthropicProvider):
@@ -27,7 +27,9 @@ class BedrockProvider(AnthropicProvider):
                 f"/model/{quote(tier.model, safe=':')}/invoke-with-response-stream",
                 cast_to=object,
                 content=body,
-                options={"timeout": httpx2.Timeout(timeout_seconds, connect=CONNECT_SECONDS)},
+                options={
+                    "timeout": httpx2.Timeout(idle_seconds(tier, timeout_seconds), connect=CONNECT_SECONDS)
+                },
                 stream=True,
                 stream_cls=anthropic.Stream[Any],
             ) as events:

@@ -6,7 +6,13 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from uptier.errors import ContextOverflowError, ModelError, ModelUnreachableError, RetryLaterError
+from uptier.errors import (
+    ContextOverflowError,
+    ModelError,
+    ModelUnreachableError,
+    RetryLaterError,
+    ThrottledError,
+)
 from uptier_schemas.messages import Usage
 from uptier_schemas.snapshot import Tier
 
@@ -54,7 +60,8 @@ def from_response(
     elif status == 402 or _OUT_OF_MONEY.search(clues):
         error = ModelError(f"{where}: {said}. Add credit or raise the spending limit with the provider.")
     elif status in (408, 409, 429) or (status >= 500 and status != 501):
-        error = RetryLaterError(f"{where} is busy ({status}): {said}.")
+        kind = ThrottledError if status in (429, 529) and not in_stream else RetryLaterError
+        error = kind(f"{where} is busy ({status}): {said}.")
         error.after_seconds = _retry_after(headers)
     elif status == 401:  # not quoted: some servers repeat the key
         error = ModelError(f"{where} refused the credentials (401). {_credentials_fix(tier)}")

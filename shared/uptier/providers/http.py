@@ -14,7 +14,7 @@ from urllib.request import getproxies, proxy_bypass
 
 import truststore
 import urllib3
-from urllib3.exceptions import ConnectTimeoutError, HTTPError, ProxyError, SSLError
+from urllib3.exceptions import ConnectTimeoutError, HTTPError, NewConnectionError, ProxyError
 
 from uptier.errors import ModelError, ModelUnreachableError, RetryLaterError
 from uptier.providers import failures
@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 CONNECT_SECONDS = 5
 _SIDE_QUESTION_SECONDS = 600
+_IDLE_SECONDS = 300
 _IDLE_CONNECTIONS = 512
 _MAX_REPLY_BYTES = 100_000_000
 _DATA_LINE = re.compile(rb"^data: ?(\{.*)\n", re.MULTILINE)
@@ -51,6 +52,11 @@ def read_stream(tier: Tier, events: Iterable[dict[str, Any]], collector: Collect
         raise failures.cut_off(tier, "an event was malformed", collector.usage) from None
 
 
+def idle_seconds(tier: Tier, timeout_seconds: float) -> float:
+    """A hosted stream that falls silent is dead. A model on a CPU may just be reading its prompt."""
+    return timeout_seconds if tier.local else min(timeout_seconds, _IDLE_SECONDS)
+
+
 def within(tier: Tier, seconds: float, pieces: Iterable[T]) -> Iterator[T]:
     """A read time-out alone would let a server drip for ever."""
     deadline = time.monotonic() + seconds
@@ -75,6 +81,7 @@ class Server:
             options["proxy_headers"] = urllib3.make_headers(proxy_basic_auth=login)
         manager = urllib3.ProxyManager(proxy, **options) if proxy else urllib3.PoolManager(**options)
         self._connections = manager.connection_from_url(self._base_url)
+        self._connections.ConnectionCls = _telling_handshakes_apart(self._connections.ConnectionCls)
         self._target = self._base_url if proxy and url.scheme == "http" else url.path or ""
 
     def stream(
@@ -97,9 +104,8 @@ class Server:
             raise failures.from_response(tier, response.status, _parsed(received), response.headers)
         if "event-stream" in response.headers.get("content-type", ""):
             yield from json.loads(b"[%s]" % b",".join(_DATA_LINE.findall(received)))
-        elif (
-            not broke
-        ):  # some gateways never stream; and what is not JSON is a web page, so the wrong address
+        elif not broke:
+            # Some gateways never stream. What is not JSON is a web page, so the address is wrong.
             whole = _parsed(received)
             if not isinstance(whole, dict):
                 raise failures.from_response(tier, 404, whole, {})
@@ -127,7 +133,9 @@ class Server:
                 url,
                 body=body,
                 headers={"content-type": "application/json", "user-agent": "uptier", **headers},
-                timeout=urllib3.Timeout(connect=CONNECT_SECONDS, read=timeout_seconds),
+                timeout=urllib3.Timeout(
+                    connect=CONNECT_SECONDS, read=idle_seconds(self._tier, timeout_seconds)
+                ),
                 redirect=False,
                 assert_same_host=False,
                 preload_content=False,
@@ -135,9 +143,19 @@ class Server:
         except (ConnectTimeoutError, ProxyError) as error:  # the first also covers refusals and unknown hosts
             raise failures.unreachable(self._tier, self._base_url, error.__cause__ or "no answer") from None
         except HTTPError as error:
-            if isinstance(error, SSLError) and isinstance(error.args[0], ssl.SSLCertVerificationError):
-                raise failures.unreachable(self._tier, self._base_url, error) from None
             raise failures.cut_off(self._tier, type(error).__name__) from None
+
+
+def _telling_handshakes_apart(connection_class: Any) -> Any:
+    """urllib3 reports a failed TLS handshake like a failed read. Only the second may have been billed."""
+
+    def connect(self: Any) -> None:
+        try:
+            connection_class.connect(self)
+        except OSError as error:
+            raise NewConnectionError(self, "no handshake") from error
+
+    return type(connection_class.__name__, (connection_class,), {"connect": connect})
 
 
 def _parsed(data: bytes | bytearray) -> object:

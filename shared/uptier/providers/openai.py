@@ -15,9 +15,20 @@ from uptier.providers.base import CallReader, Completion, Prompt
 from uptier.providers.http import Server, read_stream
 from uptier.providers.ollama import TruncationGuard
 from uptier_schemas.base import well_formed
-from uptier_schemas.messages import AssistantMessage, Message, Part, Reply, Stop, Text, ToolResult, Usage
+from uptier_schemas.messages import (
+    AssistantMessage,
+    Message,
+    Part,
+    Reply,
+    Stop,
+    Text,
+    ToolResult,
+    Usage,
+    UserMessage,
+)
 from uptier_schemas.snapshot import Agent, Tier
 
+_CLOSE = b'"}'
 _STOPS: dict[str, Stop] = {"length": "length", "content_filter": "refusal"}
 _LEAKED_REASONING = re.compile(r"\A\s*(<think>|<\|channel>thought).*?(</think>|<channel\|>|\Z)", re.DOTALL)
 _CALL_AS_TEXT = ("<tool_call>", "<|tool_call", "[TOOL_CALLS]")
@@ -39,7 +50,7 @@ class OpenAIProvider:
             self._openings[key] = self._opening(prompt.agent)
         no_tools = b',"tool_choice":"none"' if prompt.answer_only and prompt.agent.tools else b""
         return b"".join(
-            [self._openings[key], *prompt.transcript.encoded("openai", _piece), b"]", no_tools, b"}"]
+            [self._openings[key], *prompt.transcript.encoded("openai", _piece), _CLOSE, b"]", no_tools, b"}"]
         )
 
     def _settings(self) -> dict[str, Any]:
@@ -54,7 +65,7 @@ class OpenAIProvider:
         }
 
     def _opening(self, agent: Agent) -> bytes:
-        """Everything up to the system message, after which the list of messages is left open."""
+        """Everything up to the system message, which is left open like every piece."""
         body = self._settings()
         if agent.tools:
             described = (
@@ -63,7 +74,7 @@ class OpenAIProvider:
             )
             body["tools"] = [{"type": "function", "function": function} for function in described]
         body["messages"] = [{"role": "system", "content": agent.prompt}]
-        return to_json(body).removesuffix(b"]}")
+        return to_json(body).removesuffix(_CLOSE + b"]}")
 
     def send(self, prompt: Prompt, body: bytes, timeout_seconds: float) -> Completion:
         tier, server, stream = self._tier, self._server_at(self._base_url()), Assembly()
@@ -105,13 +116,16 @@ class OpenAIProvider:
             ) from None
 
 
-def _piece(message: Message, _previous: Message | None) -> bytes:
-    encoded: dict[str, Any] = {"role": message.role, "content": message.text}
+def _piece(message: Message, previous: Message | None) -> bytes:
+    """Each message is left open in its text, so that a note can be added to it as the next piece.
+
+    Many chat templates refuse a user message that does not follow a reply.
+    """
+    if isinstance(message, UserMessage) and previous and previous.role != "assistant":
+        return to_json(f"\n\n{message.text}")[1:-1]
+    encoded: dict[str, Any] = {"role": message.role}
     if isinstance(message, ToolResult):
-        encoded |= {
-            "tool_call_id": message.call_id,
-            "content": "Error: " * bool(message.problem) + message.text,
-        }
+        encoded["tool_call_id"] = message.call_id
     elif isinstance(message, AssistantMessage) and message.calls:
         encoded["tool_calls"] = [
             {
@@ -121,7 +135,9 @@ def _piece(message: Message, _previous: Message | None) -> bytes:
             }
             for call in message.calls
         ]
-    return b"," + to_json(encoded)
+    is_error = isinstance(message, ToolResult) and message.problem
+    encoded["content"] = f"Error: {message.text}" if is_error else message.text
+    return _CLOSE + b"," + to_json(encoded).removesuffix(_CLOSE)
 
 
 @dataclass

@@ -53,6 +53,8 @@ def from_draft(
 
 def is_repeat(agent: Agent, transcript: Transcript, call: ToolCall) -> bool:
     """Whether this turn has the call's answer already, and has done nothing since that could change it."""
+    if call.name == "now":  # time passes by itself
+        return False
     for earlier in reversed(transcript.rounds[-_REPEAT_ROUNDS:]):
         pairs = list(earlier.pairs)
         if any(

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
+    Boolean,
     ColumnElement,
     FromClause,
     Integer,
@@ -19,7 +20,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import aggregate_order_by
 
 from uptier.errors import LeaseLostError
-from uptier.store.query import Connection, Query, Statement, as_batch, batch, seconds
+from uptier.store.query import Connection, Query, Statement, arg, as_batch, batch, seconds
 from uptier.store.tables import locks, messages, runs, sessions, steps, threads
 from uptier_schemas.decisions import Affinity, Claim, Parent, StepId, StepInput
 
@@ -80,7 +81,7 @@ def _claim() -> Update:
             lease_until=func.now() + seconds("lease_seconds"),
         )
         .returning(
-            *steps.c["lease", "kind", "attempt", "input", "started", "ordinal"],
+            *steps.c["lease", "kind", "attempt", "excused", "input", "started", "ordinal"],
             *threads.c["agent", "parent_id", "parent_seq", "parent_call_id"],
             *threads.c["affinity_tier", "affinity_model", "affinity_tokens", "affinity_messages"],
             *runs.c["tenant", "user_id", "pin", "model_calls", "tool_calls", "working_seconds", "cost_usd"],
@@ -117,6 +118,7 @@ def _claimed(step: StepId, row: Any) -> Claimed:
         kind=row.kind,
         lease=row.lease,
         attempt=row.attempt,
+        excused=row.excused,
         input=StepInput.model_validate_json(row.input) if row.input else _NO_INPUT,
         started=row.started,
         ordinal=row.ordinal,
@@ -160,10 +162,15 @@ def renew(connection: Connection, held: Collection[tuple[StepId, int]], lease_se
 
 @Query
 def _start() -> Update:
-    return update(steps).where(is_held(batch(*FENCE_COLUMNS))).values(started=True).returning(steps.c.seq)
+    return (
+        update(steps)
+        .where(is_held(batch(*FENCE_COLUMNS)))
+        .values(started=arg("started", Boolean))
+        .returning(steps.c.seq)
+    )
 
 
-def record_start(connection: Connection, claim: Claim) -> None:
-    """Make it durable that a tool with side effects is about to run."""
-    if not _start(connection, batch=as_batch([fence(claim)])):
+def record_start(connection: Connection, claim: Claim, repeatable: bool) -> None:
+    """Pass the fence just before a tool has effects. If it may not be repeated, make its start durable."""
+    if not _start(connection, batch=as_batch([fence(claim)]), started=not repeatable):
         raise LeaseLostError("The step was taken away before its tool started.")

@@ -158,12 +158,12 @@ def _park(connection: Connection, claim: Claim, work: Work, outcome: Retry | Wai
     run_id, note = claim.id.run_id, storable(outcome.note)
     how: dict[str, object]
     if isinstance(outcome, Retry):
-        how = {"wait_reason": None, "after_seconds": outcome.after_seconds, "refund": int(not outcome.counts)}
+        how = {"wait_reason": None, "after_seconds": outcome.after_seconds, "excused": int(outcome.excused)}
     else:
         how = {
             "wait_reason": outcome.reason if isinstance(outcome, Wait) else "failed",
             "after_seconds": None,
-            "refund": 0,
+            "excused": 0,
         }
     if not _release(connection, batch=as_batch([_row(claim, work)]), note=note, **how):
         return None
@@ -260,7 +260,7 @@ def _release() -> Update:
         .values(
             state=case((arg("wait_reason").is_(None), "queued"), else_="waiting"),
             due_at=func.now() + seconds("after_seconds"),
-            attempt=steps.c.attempt - arg("refund", Integer),
+            excused=steps.c.excused + arg("excused", Integer),
             wait_reason=arg("wait_reason"),
             note=arg("note"),
         )

@@ -65,7 +65,15 @@ def _waking(condition: Any) -> Update:
     return (
         update(steps)
         .where(condition, steps.c.state == "waiting")
-        .values(state="queued", attempt=0, due_at=func.now(), sent_at=null(), wait_reason=null(), note=null())
+        .values(
+            state="queued",
+            attempt=0,
+            excused=0,
+            due_at=func.now(),
+            sent_at=null(),
+            wait_reason=null(),
+            note=null(),
+        )
     )
 
 
@@ -135,6 +143,8 @@ def retry(
         snapshot = mend(session_store.load_snapshot(connection, run.snapshot_id))
         if run.status == "failed":
             session_store.replace_snapshot(connection, run.session_id, snapshot)
+        if run.status == "cancelled":
+            run_store.move_on(connection, run.session_id)
         return _go_on(connection, run_id, budget_usd, from_start=run.status == "cancelled")
 
 

@@ -148,7 +148,8 @@ def spent_for_good(connection: Connection, claim: Claim) -> Decimal:
 
 @Query
 def _note_answer() -> Statement:
-    return upsert(endpoints).values(account=arg("account")).on_conflict_do_nothing()
+    new = upsert(endpoints).values(account=arg("account"), answered_at=func.now())
+    return new.on_conflict_do_update(index_elements=endpoints.primary_key, set_={"answered_at": func.now()})
 
 
 def note_answer(connection: Connection, account: str) -> None:
@@ -156,10 +157,11 @@ def note_answer(connection: Connection, account: str) -> None:
 
 
 @Query
-def _has_answered() -> Statement:
-    return select(endpoints.c.account).where(endpoints.c.account == arg("account"))
+def _silence() -> Statement:
+    silence = func.extract("epoch", func.now() - endpoints.c.answered_at)
+    return select(silence.label("seconds")).where(endpoints.c.account == arg("account"))
 
 
-def has_answered(connection: Connection, account: str) -> bool:
-    """Tells an outage, which is worth sitting out, from a wrong address."""
-    return bool(_has_answered(connection, account=account))
+def silent_seconds(connection: Connection, account: str) -> float | None:
+    """How long ago a model server last answered; None if it never has."""
+    return next((float(row.seconds) for row in _silence(connection, account=account)), None)

@@ -109,6 +109,24 @@ def abandon(connection: Connection, run_id: str, how: str) -> None:
 
 
 @Query
+def _last_not_cancelled() -> Statement:
+    return (
+        select(runs.c.id, runs.c.status, runs.c.finished_at)
+        .where(runs.c.session_id == arg("session_id"), runs.c.status != "cancelled")
+        .order_by(runs.c.number.desc())
+        .limit(1)
+    )
+
+
+def move_on(connection: Connection, session_id: str) -> bool:
+    """Make a session ready for another turn. Returns whether that must wait for an unfinished run."""
+    last = _last_not_cancelled(connection, session_id=session_id)
+    if last and last[0].status == "failed":
+        abandon(connection, last[0].id, "failed")
+    return bool(last) and last[0].finished_at is None
+
+
+@Query
 def _count_unfinished() -> Statement:
     return select(func.count().label("runs")).where(runs.c.status.in_(["queued", "running"]))
 

@@ -105,16 +105,6 @@ def _hold_named() -> Statement:
     )
 
 
-@Query
-def _last_not_cancelled() -> Statement:
-    return (
-        select(runs.c.id, runs.c.status, runs.c.finished_at)
-        .where(runs.c.session_id == arg("session_id"), runs.c.status != "cancelled")
-        .order_by(runs.c.number.desc())
-        .limit(1)
-    )
-
-
 class Submission:
     """Adds jobs inside the caller's transaction, so that all of them are stored or none."""
 
@@ -202,9 +192,6 @@ class Submission:
         return found
 
     def _continue(self, row: Any) -> Session:
-        last = _last_not_cancelled(self._connection, session_id=row.id)
-        if last and last[0].status == "failed":
-            run_store.abandon(self._connection, last[0].id, "failed")
         if row.snapshot_id not in self._stored_snapshots:
             self._stored_snapshots[row.snapshot_id] = session_store.load_snapshot(
                 self._connection, row.snapshot_id
@@ -214,7 +201,7 @@ class Submission:
             snapshot=self._stored_snapshots[row.snapshot_id],
             local_only=row.local_only,
             locks=session_store.load_locks(self._connection, row.id),
-            is_busy=bool(last) and last[0].finished_at is None,
+            is_busy=run_store.move_on(self._connection, row.id),
         )
 
     def _run_row(self, entry: Entry, session: Session) -> dict[str, Any]:

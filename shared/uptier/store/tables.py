@@ -178,6 +178,7 @@ steps = Table(
     Column("input", Text),  # cleared when done, except for a rejected draft
     Column("ordinal", Integer),
     _required("attempt", Integer, "0"),
+    _required("excused", Integer, "0"),
     _required("started", Boolean, "false"),
     Column("lease", BigInteger),
     Column("lease_until", Moment),
@@ -245,4 +246,5 @@ endpoints = Table(  # model servers that have answered at least once
     "endpoints",
     metadata,
     Column("account", Id, primary_key=True),
+    _required("answered_at", Moment),
 )

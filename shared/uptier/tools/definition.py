@@ -55,6 +55,10 @@ class Tool(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
 
+    @property
+    def marks(self) -> dict[str, bool]:
+        return {name: self._options[name] for name in ("read_only", "repeatable", "local_only")}
+
     @cached_property
     def spec(self) -> ToolSpec:
         try:

@@ -36,9 +36,9 @@ def main(channel_fd: int, lifeline_fd: int) -> None:
     try:
         tools = load_tools(Config.model_validate_json(channel.recv_bytes())).tools
     except UptierError as error:
-        channel.send_bytes(storable(str(error)).encode())
+        channel.send_bytes(orjson.dumps([storable(str(error)), {}]))
         return
-    channel.send_bytes(b"")
+    channel.send_bytes(orjson.dumps([None, {name: each.marks for name, each in tools.items()}]))
     with asyncio.Runner() as runner:  # one loop for all calls, so that a module's async clients stay usable
         while True:
             try:

@@ -20,10 +20,12 @@ from uptier.errors import ConfigError, UptierError
 from uptier.tools.definition import ToolContext
 from uptier_schemas.config import Config
 from uptier_schemas.messages import Problem, ToolCall
+from uptier_schemas.snapshot import ToolSpec
 
 _START_SECONDS = 300
 _WATCH_SECONDS = 0.25
 _GROW_AFTER_SECONDS = 0.05
+_CAUTIOUS = {"read_only": False, "repeatable": False, "local_only": True}
 
 
 class ToolInterruptedError(UptierError):
@@ -54,12 +56,20 @@ class ToolProcess:
         self._readable.register(self._channel, select.POLLIN)
         settings = config.model_dump_json(include={"tools", "databases", "path"}).encode()
         try:
-            problem = self._exchange(settings, _START_SECONDS, lambda: False).decode()
+            problem, self._marks = orjson.loads(self._exchange(settings, _START_SECONDS, lambda: False))
         except ToolInterruptedError as error:
             problem = f"The tool modules could not be loaded: {error}."
         if problem:
             self.kill()
             raise ConfigError(problem)
+
+    def stricter(self, spec: ToolSpec) -> ToolSpec:
+        """A session's copy of a tool may be older than the code that will run. Each one's cautions hold."""
+        marks = self._marks.get(spec.name, {})
+        cautions = {
+            name: value for name, value in marks.items() if value == _CAUTIOUS[name] != getattr(spec, name)
+        }
+        return spec.model_copy(update=cautions) if cautions else spec
 
     @property
     def is_alive(self) -> bool:

@@ -25,7 +25,12 @@ CREATE TRIGGER only_grow BEFORE UPDATE ON messages FOR EACH ROW
 
 
 def upgrade() -> None:
-    op.create_table("endpoints", sa.Column("account", ID, nullable=False), sa.PrimaryKeyConstraint("account"))
+    op.create_table(
+        "endpoints",
+        sa.Column("account", ID, nullable=False),
+        sa.Column("answered_at", MOMENT, nullable=False),
+        sa.PrimaryKeyConstraint("account"),
+    )
     op.create_table(
         "queues",
         sa.Column("name", ID, nullable=False),
@@ -213,6 +218,7 @@ def upgrade() -> None:
         sa.Column("input", sa.Text(), nullable=True),
         sa.Column("ordinal", sa.Integer(), nullable=True),
         sa.Column("attempt", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("excused", sa.Integer(), server_default=sa.text("0"), nullable=False),
         sa.Column("started", sa.Boolean(), server_default=sa.text("false"), nullable=False),
         sa.Column("lease", sa.BigInteger(), nullable=True),
         sa.Column("lease_until", MOMENT, nullable=True),
