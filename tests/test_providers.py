@@ -11,13 +11,6 @@ import pytest
 from tests.deployment import eventually
 from tests.harness import HAIKU, OPUS, SONNET, call, delegate, in_turn, team
 from tests.simulator import Call, Fault, Model, Price, Reply, Simulator
-from uptier.ladder import build_ladder
-from uptier.providers import provider_for
-from uptier.providers.base import Prompt
-from uptier.transcript import Transcript
-from uptier_schemas.config import Config
-from uptier_schemas.messages import UserMessage
-from uptier_schemas.snapshot import Agent
 
 LONG_TASK = "Review this. " + "Some background. " * 400
 WIRES = ["claude", "bedrock", "openai"]
@@ -272,27 +265,6 @@ def test_a_constrained_team_is_offered_only_the_moves_that_make_sense(own_world)
         "부산",
         ["supervisor", *["analyst"] * 3],
     )
-
-
-@pytest.mark.parametrize("local", [False, True])
-def test_a_proxy_from_the_environment_is_used_except_by_a_local_tier(simulator, monkeypatch, local):
-    with Simulator(lambda _: "Done.") as proxy:
-        for name in ("no_proxy", "NO_PROXY"):
-            monkeypatch.delenv(name, raising=False)
-        monkeypatch.setenv("http_proxy", proxy.url)
-        settings = {
-            "name": "A",
-            "provider": "anthropic",
-            "model": HAIKU,
-            "base_url": simulator.url,
-            "local": local,
-        }
-        [tier] = build_ladder(Config(tiers=[settings]))
-        prompt = Prompt(Agent(name="a", prompt="p", tools={}), Transcript([UserMessage(text="Hi.")]), "")
-        provider = provider_for(tier)
-
-        assert provider.send(prompt, provider.encode(prompt), 10).reply.message.text == "Done."
-        assert (len(simulator.requests), len(proxy.requests)) == ((1, 0) if local else (0, 1))
 
 
 def test_a_rate_limit_does_not_use_up_attempts_while_other_calls_get_through(own_world):

@@ -13,7 +13,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from uptier.errors import ModelError
 from uptier.providers import base, failures
 from uptier.providers.anthropic import AnthropicProvider
-from uptier.providers.http import CONNECT_SECONDS, idle_seconds, within
+from uptier.providers.http import CONNECT_SECONDS, idle_seconds, tls, within
 
 
 class BedrockProvider(AnthropicProvider):
@@ -61,6 +61,7 @@ class BedrockProvider(AnthropicProvider):
                 aws_region=tier.region,
                 base_url=tier.base_url,
                 api_key=base.key_from(tier, tier.api_key_env) if tier.api_key_env else None,
+                http_client=anthropic.DefaultHttpxClient(verify=tls(), trust_env=not tier.local),
                 max_retries=0,  # the SDK would sleep through retry-after while it holds a worker
             )
         except ValueError:

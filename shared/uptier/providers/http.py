@@ -8,11 +8,12 @@ import re
 import ssl
 import time
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Any, Protocol, TypeVar
 from urllib.parse import unquote
 from urllib.request import getproxies, proxy_bypass
 
-import truststore
+import certifi
 import urllib3
 from urllib3.exceptions import ConnectTimeoutError, HTTPError, NewConnectionError, ProxyError
 
@@ -52,6 +53,14 @@ def read_stream(tier: Tier, events: Iterable[dict[str, Any]], collector: Collect
         raise failures.cut_off(tier, "an event was malformed", collector.usage) from None
 
 
+@cache
+def tls() -> ssl.SSLContext:
+    """The system's authorities and certifi's. Not truststore, which deadlocks when threads share it."""
+    context = ssl.create_default_context()
+    context.load_verify_locations(certifi.where())
+    return context
+
+
 def idle_seconds(tier: Tier, timeout_seconds: float) -> float:
     """A hosted stream that falls silent is dead. A model on a CPU may just be reading its prompt."""
     return timeout_seconds if tier.local else min(timeout_seconds, _IDLE_SECONDS)
@@ -73,7 +82,7 @@ class Server:
         url = urllib3.util.parse_url(self._base_url)
         options: dict[str, Any] = {"maxsize": _IDLE_CONNECTIONS, "retries": False}
         if url.scheme == "https":
-            options["ssl_context"] = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            options["ssl_context"] = tls()
         # A proxy from the environment would take a local tier's prompts off this site.
         proxy = None if tier.local or proxy_bypass(url.netloc or "") else getproxies().get(url.scheme or "")
         if proxy:
