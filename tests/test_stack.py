@@ -247,6 +247,9 @@ def test_another_config_takes_over_only_when_no_run_is_unfinished(
         with pytest.raises(RefusedError, match=r"desk/uptier\.toml and has 2 unfinished runs"):
             stack.ensure(other, "own-workers")
         stack.ensure(other, "any-workers")
+        busy.delenv("DESK_KEY")
+        with pytest.raises(RefusedError, match="Set DESK_KEY again"):
+            stack.ensure(config, "own-workers")
     assert pids() == first
 
     stack.ensure(other, "own-workers")

@@ -30,6 +30,14 @@ def fingerprint(config: Config) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
+def key_variables(config: Config) -> list[str]:
+    """Those that the tiers' keys come from."""
+    named = {
+        tier.api_key_env or (tier.provider == "anthropic" and "ANTHROPIC_API_KEY") for tier in config.tiers
+    }
+    return sorted(name for name in named if name and os.environ.get(name))
+
+
 def _keys(config: Config) -> list[tuple[str, str]]:
     named = {tier.api_key_env for tier in config.tiers}
     prefixes = tuple(_KEY_PREFIXES[tier.provider] for tier in config.tiers if tier.provider in _KEY_PREFIXES)

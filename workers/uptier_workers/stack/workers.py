@@ -9,7 +9,7 @@ from uptier.home import home
 from uptier_schemas.base import Contract
 from uptier_schemas.config import Addresses, Config
 from uptier_workers.stack import service
-from uptier_workers.stack.fingerprint import fingerprint
+from uptier_workers.stack.fingerprint import fingerprint, key_variables
 from uptier_workers.stack.keeper import Launch, write_atomically
 from uptier_workers.stack.servers import Servers
 from uptier_workers.stack.service import Service
@@ -26,6 +26,7 @@ class Served(Contract):
 
     path: Path | None
     fingerprint: str
+    key_variables: list[str]
     ready: bool
 
 
@@ -50,17 +51,23 @@ def services() -> list[Service]:
 
 
 def refuse_if_busy_with_another(config: Config, database_url: str) -> None:
-    """Workers with other tools and tiers would fail the unfinished runs, or send them to other models."""
-    last = last_served()
-    if last is None or last.path == config.path or (last.path and not last.path.exists()):
+    """Workers with other tools, or without a key, would fail the unfinished runs or mislead them."""
+    if (last := last_served()) is None:
+        return
+    is_another = last.path != config.path and (last.path is None or last.path.exists())
+    lost_keys = [name for name in last.key_variables if not os.environ.get(name)]
+    if not is_another and not lost_keys:
         return
     from uptier.store.runs import count_unfinished
 
     if unfinished := count_unfinished(database_url):
+        way_on = (
+            "Wait with that config (`uptier wait RUN`)" if is_another else f"Set {', '.join(lost_keys)} again"
+        )
         raise RefusedError(
             f"The local stack in {home()} serves {last.path or 'the default settings (no config file)'} "
-            f"and has {unfinished} unfinished {'run' if unfinished == 1 else 'runs'}. Wait with that config "
-            "(`uptier wait RUN`), cancel (`uptier cancel RUN`), or set UPTIER_HOME to another folder."
+            f"and has {unfinished} unfinished {'run' if unfinished == 1 else 'runs'}. {way_on}, "
+            "cancel (`uptier cancel RUN`), or set UPTIER_HOME to another folder."
         )
 
 
@@ -86,7 +93,9 @@ def serve(config: Config, servers: Servers) -> None:
 
 
 def _served(config: Config) -> Served:
-    return Served(path=config.path, fingerprint=fingerprint(config), ready=True)
+    return Served(
+        path=config.path, fingerprint=fingerprint(config), key_variables=key_variables(config), ready=True
+    )
 
 
 def _served_file() -> Path:
