@@ -62,7 +62,7 @@ def test_a_key_gives_one_run_however_often_and_at_once_it_is_submitted(world):
     assert world.client(tenant="another").submit("Do it.", key="nightly").id not in ids
 
 
-@pytest.mark.parametrize("change", [{"task": "Something else."}, {"user": "lee"}, {"local_only": True}])
+@pytest.mark.parametrize("change", [{"task": "Something else."}, {"user": "lee"}, {"session": "s"}])
 def test_a_key_is_not_reused_for_a_different_job(world, change):
     client = world.client()
     client.submit("Do it.", key="nightly")

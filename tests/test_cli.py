@@ -6,6 +6,7 @@ import pty
 import re
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -16,7 +17,9 @@ import pytest
 from tests.deployment import ROOT, eventually, write_toml
 from tests.harness import HAIKU, call, delegate, in_turn, team
 from tests.simulator import Fault, Reply
+from uptier import Client
 from uptier.config import load_config
+from uptier_workers import stack
 
 
 def test_run_prints_the_answer_and_draws_the_tree_on_stderr(world):
@@ -249,3 +252,35 @@ def test_a_wheel_runs_from_any_folder_on_a_stack_that_it_starts_itself(simulator
         "uptier_schemas",
         "uptier_workers",
     }
+
+
+def test_a_local_run_never_reads_a_database_that_took_the_place_of_its_own(simulator, tmp_path, monkeypatch):
+    monkeypatch.setenv("UPTIER_HOME", str(tmp_path / "home"))
+    for name in ("ours", "theirs"):
+        sqlite3.connect(tmp_path / name).executescript(f"CREATE TABLE t AS SELECT '{name}' AS owner")
+    tier = {
+        "name": "ONLY",
+        "provider": "openai",
+        "model": "m",
+        "base_url": f"{simulator.url}/v1",
+        "local": True,
+    }
+    settings = {
+        "tiers": [tier],
+        "teams": {"default": {"agents": ["analyst"]}},
+        "databases": {"db": "sqlite:///ours"},
+    }
+    config = write_toml(tmp_path / "uptier.toml", settings)
+    simulator.script = lambda request: (
+        request.last_results[0].text if request.last_results else call("query", sql="SELECT * FROM t")
+    )
+    ours = Client(config)
+    try:
+        assert "ours" in ours.submit("Whose?", session="s").wait().answer
+        monkeypatch.setenv("UPTIER_DATABASES__DB", "sqlite:///theirs")
+        assert Client(config).submit("Whose?", session="s").wait().error.code == "config_changed"
+
+        assert stack.down()
+        assert len(ours.runs()) == 2  # a client outlives its stack
+    finally:
+        stack.down()

@@ -44,6 +44,25 @@ def test_variables_override_the_file_however_it_was_saved(file):
     assert (config.tiers[0].effort, config.tools) == ("low", ["a"])
 
 
+def test_a_subfolder_has_its_projects_config(file, monkeypatch):
+    file.write_text("[tenants.Default]\nlocal_only = true")
+    (file.parent / "inner").mkdir()
+    monkeypatch.chdir(file.parent / "inner")
+
+    assert load_config().keeps_local("default")
+    assert load_config(environ={"UPTIER_CONFIG": "/dev/null"}).path is None
+
+
+def test_what_a_tool_module_prints_stays_out_of_stdout(file, capsys):
+    file.write_text("tools = ['chatty']")
+    file.with_name("chatty.py").write_text(
+        "import uptier\nprint('loading')\n@uptier.tool\ndef f() -> int: ..."
+    )
+
+    Client().check_config()
+    assert capsys.readouterr() == ("", "loading\n")
+
+
 def test_a_misspelt_variable_is_caught(file):
     with pytest.raises(ConfigError, match="Did you mean UPTIER_DATABASE_URL"):
         load_config(environ={"UPTIER_DATABSE_URL": "postgresql://"})
@@ -75,6 +94,9 @@ def test_a_price_override_keeps_the_models_cache_discounts(file):
         (TIER.replace("5-6", "9-9"), "no price is known for 'claude-sonnet-9-9'"),
         (TIER.replace("anthropic", "openai"), "needs a base_url"),
         (TIER.replace("anthropic", "openai") + "base_url = 'http://127.0.0.1:8000/v1'", "no price is known"),
+        (TIER + "tools = ['a']", "tools belongs at the top"),
+        (TIER + "base_url = 'localhost:8000'", "must look like http://host"),
+        (TIER + "api_key_env = 'sk-hunter2'", "not the key itself"),
         (TIER + TIER, "same name"),
         (TIER + "[agents.coder]\nmin_tier = 'B'", "min_tier of agents.coder: Unknown tier 'B'"),
         ("[agents.coder]\ntools = ['calculator']", "Did you mean 'calculate'"),

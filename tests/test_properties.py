@@ -99,7 +99,10 @@ def test_a_jobs_file_reads_the_same_however_it_was_saved(tmp_path_factory, wante
     path = tmp_path_factory.getbasetemp() / "jobs.jsonl"
     path.write_bytes(text.encode(encoding))
 
-    assert [job.task for job in jobs_from_file(path, {}, None)] == wanted
+    try:
+        assert [job.task for job in jobs_from_file(path, {}, None)] == wanted
+    except RefusedError as error:  # a few characters may not be enough to tell
+        assert encoding == "cp949" and "Save it as UTF-8" in str(error)
 
 
 @pytest.mark.parametrize(
@@ -133,6 +136,26 @@ def test_an_attachment_reads_the_same_however_it_was_saved(tmp_path, text, encod
     for encoding in encodings:
         (tmp_path / "note.txt").write_bytes(text.replace("\n", "\r\n").encode(encoding))
         assert read_attachment(tmp_path / "note.txt") == ("note.txt", text), encoding
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [("Price \uffe61000", "cp949"), ("合同 甲方 乙方 签订日期", "gbk"), ("Договор поставки", "cp1251")],
+)
+def test_an_attachment_in_a_doubtful_encoding_is_refused_and_not_garbled(tmp_path, text, encoding):
+    (tmp_path / "note.txt").write_bytes(text.encode(encoding))
+
+    with pytest.raises(RefusedError, match="Save it as UTF-8"):
+        read_attachment(tmp_path / "note.txt")
+
+
+def test_a_jobs_files_and_mark_are_added_to_the_commands(tmp_path):
+    (tmp_path / "jobs.jsonl").write_text('{"task": "a", "files": ["own.txt"], "local_only": false}')
+
+    [job] = jobs_from_file(
+        tmp_path / "jobs.jsonl", {"files": [tmp_path / "policy.txt"], "local_only": True}, None
+    )
+    assert ([file.name for file in job.files], job.local_only) == (["policy.txt", "own.txt"], True)
 
 
 @st.composite

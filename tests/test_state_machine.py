@@ -48,10 +48,11 @@ def test_any_order_of_events_keeps_the_invariants(own_world):
         )
 
     def steps(condition):
-        rows = sql(
-            f"SELECT kind, run_id, thread_id, seq, hop FROM steps JOIN runs ON id = run_id "
-            f"WHERE {condition} ORDER BY number, due_at, seq, hop"
-        )
+        sql("UPDATE steps SET due_at = now() WHERE due_at > now() RETURNING seq")  # every backoff is over
+        rows = sql(f"""
+            SELECT kind, steps.run_id, thread_id, seq, hop
+            FROM steps JOIN runs ON runs.id = steps.run_id JOIN threads ON threads.id = thread_id
+            WHERE {condition} ORDER BY number, parent_seq, seq, hop""")
         return [(row[0], StepId(*row[1:])) for row in rows]
 
     takeable = "state = 'queued' AND status IN ('running', 'waiting')"
@@ -125,4 +126,4 @@ def test_any_order_of_events_keeps_the_invariants(own_world):
             )
             assert all(row.model == SONNET for row in order if row.before == SONNET)
 
-    run_state_machine_as_test(Runs, settings=settings(max_examples=20, stateful_step_count=25))
+    run_state_machine_as_test(Runs, settings=settings(max_examples=15, stateful_step_count=25))

@@ -33,7 +33,9 @@ class TierConfig(Contract):
     )
     model: str = Field(min_length=1, description="The provider's id for the model, whole.")
     base_url: str | None = Field(
-        None, pattern=r"^https?://[^/@\s]+(/\S*)?$", description="The server. Required for `openai`."
+        None,
+        pattern=r"^https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/\S*)?$",
+        description="The server. Required for `openai`.",
     )
     api_key_env: str | None = Field(
         None,
@@ -167,6 +169,12 @@ class Config(Contract):
         if self.database_url is None or self.broker_url is None:
             return None
         return Addresses(database_url=self.database_url, broker_url=self.broker_url)
+
+    def keeps_local(self, tenant: str) -> bool:
+        """In any case of letters, so that a slip in a name errs on the safe side."""
+        return any(
+            rules.local_only for name, rules in self.tenants.items() if name.casefold() == tenant.casefold()
+        )
 
     @property
     def uses_local_stack(self) -> bool:

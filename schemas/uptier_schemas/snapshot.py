@@ -1,6 +1,7 @@
 """A session's frozen ladder, team and tool schemas. It holds no secrets."""
 
 from decimal import Decimal
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field
@@ -94,6 +95,13 @@ class Agent(Contract):
         return len(to_json([self.prompt, tools]))
 
 
+class Project(Contract):
+    """The config file behind a snapshot, and a digest of where each of its databases is."""
+
+    path: Path | None
+    databases: dict[str, str]
+
+
 class Snapshot(Contract):
     team: str
     tiers: tuple[Tier, ...]
@@ -105,8 +113,8 @@ class Snapshot(Contract):
     lock_scope: Literal["agent", "session"]
     page_chars: int
     """A longer result is stored whole, and the model reads it in pages of this size."""
-    project: str | None = None
-    """On the local stack, which serves many folders in turn: the config file behind this snapshot."""
+    project: Project | None = None
+    """Only on the local stack."""
 
     def lock_name(self, agent: str) -> str:
         return agent if self.lock_scope == "agent" else "*"

@@ -8,10 +8,10 @@ from datetime import datetime
 from decimal import Decimal
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 from uptier.config import load_config
-from uptier.errors import RefusedError
+from uptier.errors import RefusedError, unknown
 from uptier.intake import MAX_JOBS, Intake, parse_job
 from uptier.link import Link, StartStack, start_stack_in_subprocess
 from uptier.store import controls, reports, sweeps
@@ -84,6 +84,8 @@ class Client:
         self, *, status: Status | None = None, user: str | None = None, limit: int = 20
     ) -> list[RunSummary]:
         """The latest runs, newest first."""
+        if status and status not in get_args(Status):
+            raise RefusedError(unknown("status", status, get_args(Status)))
         if not 0 < limit <= MAX_JOBS:
             raise RefusedError(f"The limit must be from 1 to {MAX_JOBS:,}.")
         return self._link.database.run(reports.latest, self.tenant, status, user and storable(user), limit)

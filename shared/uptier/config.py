@@ -23,12 +23,16 @@ LOCAL_TIERS = [
     {"name": "STANDARD", "provider": "local", "model": "smollm2-360m"},
     {"name": "ADVANCED", "provider": "local", "model": "smollm2-1.7b"},
 ]
+_SHAPES = {
+    "base_url": "it must look like http://host:8000/v1, with no password in it",
+    "api_key_env": "it must be the name of a variable, not the key itself",
+}
 _PREFIX = "UPTIER_"
 _NOT_SETTINGS = ("config", "home", "cache")
 
 
 def load_config(path: str | Path | None = None, environ: Mapping[str, str] = os.environ) -> Config:
-    """The settings from `path`, else `UPTIER_CONFIG`, else `./uptier.toml` if there is one."""
+    """The settings from `path`, else `UPTIER_CONFIG`, else the nearest `uptier.toml` if there is one."""
     file = _find(path or environ.get("UPTIER_CONFIG"))
     settings = _read(file) if file else {}
     if "path" in settings:
@@ -49,18 +53,31 @@ def explain(error: ValidationError, model: type[BaseModel], kind: str = "setting
     problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
     place = problem["loc"]
     if problem["type"] == "extra_forbidden":
+        if place[:-1] and place[-1] in _settings_of(model):
+            return f"{place[-1]} belongs at the top of the file, before any [section]."
         section = f"In {_dotted(place[:-1])}: " if place[:-1] else ""
         return section + unknown(kind, str(place[-1]), _settings_of(_model_at(model, place[:-1])))
     message = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "string_pattern_mismatch":
+        message = _SHAPES.get(str(place[-1]), "a name takes only the letters A to Z, digits, _ and -")
+        message = "it may not hold a NUL character" if kind == "field" else message
     return f"{_dotted(place)}: {message}." if place else f"{message}."
 
 
 def _find(named: str | Path | None) -> Path | None:
-    file = Path(named or "uptier.toml").expanduser().resolve()
-    if file.is_file():
-        return file
+    if named == os.devnull:
+        return None
     if named:
-        raise ConfigError(f"The config file {file} does not exist. `uptier init` writes one.")
+        file = Path(named).expanduser().resolve()
+        if not file.is_file():
+            raise ConfigError(f"The config file {file} does not exist. `uptier init` writes one.")
+        return file
+    # In a project's subfolder, falling back to the defaults could send its local_only work to a hosted model.
+    # A config names code to run, so one that somebody else has left in a folder above is passed over.
+    here = Path.cwd()
+    for file in (folder / "uptier.toml" for folder in (here, *here.parents)):
+        if os.access(file, os.F_OK) and (file.parent == here or file.stat().st_uid == os.getuid()):
+            return file.resolve()
     return None
 
 

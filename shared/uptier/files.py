@@ -1,5 +1,6 @@
 """Read the files that users hand over: attachments, and lists of jobs."""
 
+import codecs
 import json
 import os
 import re
@@ -15,13 +16,13 @@ from uptier_schemas.base import storable
 
 MAX_FILE_BYTES = 20_000_000
 MAX_JOBS_BYTES = 200_000_000
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp949", "cp1252"]
+_ENCODINGS = ("ascii", "utf-8", "utf-16", "cp949", "cp1252")
 _NOT_TEXT = (b"%PDF-", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _BETWEEN_JOBS = re.compile(r"[\s,\[\]\ufeff]*")
 
 
 def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
-    from chardet import detect
+    from chardet import EncodingEra, detect
 
     try:
         with path.expanduser().open("rb") as file:
@@ -31,11 +32,12 @@ def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
     if len(data) > max_bytes:
         raise RefusedError(f"{path} is over the limit of {max_bytes // 1_000_000} MB.")
     telling = b"\n".join(line for line in data.splitlines() if not line.isascii()) or data
-    encoding = detect(telling, include_encodings=_ENCODINGS, prefer_superset=True)["encoding"]
-    if encoding and not data.startswith(_NOT_TEXT):
+    # A guess at any other encoding is refused: it may be a short text in one of ours, taken for another.
+    encoding = detect(telling, encoding_era=EncodingEra.MODERN_WEB, prefer_superset=True)["encoding"]
+    if encoding and codecs.lookup(encoding).name.startswith(_ENCODINGS) and not data.startswith(_NOT_TEXT):
         with suppress(UnicodeError):
             return data.decode(encoding)
-    raise RefusedError(f"{path} is not text in UTF-8, UTF-16, CP949 or Windows-1252. Save it as UTF-8 text.")
+    raise RefusedError(f"{path} is not text, or its encoding is not clear. Save it as UTF-8 text.")
 
 
 def check_readable(path: Path) -> None:

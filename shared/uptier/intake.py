@@ -40,8 +40,12 @@ def jobs_from_file(path: Path, defaults: Mapping[str, Any], key: str | None) -> 
     """With a `key` for the file, each job that has none gets one from its place in it."""
     jobs = []
     for number, (line, fields) in enumerate(islice(read_jobs(path), MAX_JOBS + 1), 1):
-        job = parse_job({**defaults, "key": key and f"{key}:{number}", **fields}, f"{path}, line {line}: ")
-        jobs.append(job.model_copy(update={"local_only": True}) if defaults.get("local_only") else job)
+        merged = {**defaults, "key": key and f"{key}:{number}", **fields}
+        if isinstance(own_files := fields.get("files"), list):
+            merged["files"] = [*defaults.get("files", ()), *own_files]
+        if defaults.get("local_only"):
+            merged["local_only"] = True
+        jobs.append(parse_job(merged, f"{path}, line {line}: "))
     if not jobs:
         raise RefusedError(f"{path} holds no jobs.")
     return jobs
@@ -60,12 +64,14 @@ class Intake:
 
     def check(self, jobs: Sequence[Job]) -> None:
         """Refuse what can be refused before any server is started or any model is downloaded."""
-        for job in jobs:
-            snapshot = self.snapshot_for(job) if not job.session else None
-            if snapshot and job.tier:
-                rank_of(snapshot.tiers, job.tier)
-            for path in job.files:
-                check_readable(path)
+        for number, job in enumerate(jobs, 1):
+            try:
+                if not job.session:
+                    self._terms_for(job, Session("", self.snapshot_for(job), self._is_local_only(job)))
+                for path in job.files:
+                    check_readable(path)
+            except RefusedError as error:
+                raise RefusedError(f"Job {number}: {error}" if len(jobs) > 1 else str(error)) from None
 
     def store(self, connection: Connection, jobs: Sequence[Job], run_ids: Sequence[str]) -> list[str]:
         with connection.transaction():
@@ -80,26 +86,23 @@ class Intake:
 
     def check_project(self, snapshot: Snapshot) -> None:
         """The local stack's workers have the tools and databases of the folder they were started in."""
-        project = snapshot.project
-        if (
-            self._config.uses_local_stack
-            and project
-            and project != str(self._config.path)
-            and Path(project).exists()
-        ):
-            raise RefusedError(f"That session belongs to {project}. Run the command in its folder.")
+        path = snapshot.project and snapshot.project.path
+        if self._config.uses_local_stack and path and path != self._config.path and path.exists():
+            raise RefusedError(f"That session belongs to {path}. Run the command in its folder.")
 
     def mend(self, snapshot: Snapshot) -> Snapshot:
-        """For retrying a failed run: take up the corrected settings of tiers that have kept their names."""
+        """For retrying a failed run: take up the current databases, and tiers that have kept their names."""
         self.check_project(snapshot)
-        current = {tier.name: tier for tier in self.snapshots[DEFAULT_TEAM].tiers}
-        return snapshot.model_copy(
-            update={"tiers": tuple(current.get(tier.name, tier) for tier in snapshot.tiers)}
-        )
+        current = self.snapshots[DEFAULT_TEAM]
+        by_name = {tier.name: tier for tier in current.tiers}
+        tiers = tuple(by_name.get(tier.name, tier) for tier in snapshot.tiers)
+        return snapshot.model_copy(update={"tiers": tiers, "project": current.project})
+
+    def _is_local_only(self, job: Job) -> bool:
+        return job.local_only or self._config.keeps_local(self._tenant)
 
     def _batches(self, jobs: Sequence[Job], run_ids: Sequence[str]) -> Iterator[list[Entry]]:
         """Attachments are read as their turn comes, so that memory does not grow with the number of jobs."""
-        tenant = self._config.tenants.get(self._tenant)
         batch, chars = list[Entry](), 0
         for job, run_id in zip(jobs, run_ids, strict=True):
             files = [read_attachment(path) for path in job.files]
@@ -113,9 +116,7 @@ class Intake:
                 job.local_only,
             )
             fingerprint = sha256(to_json(what)).hexdigest()[:32] if job.key else None
-            batch.append(
-                Entry(run_id, job, files, fingerprint, job.local_only or bool(tenant and tenant.local_only))
-            )
+            batch.append(Entry(run_id, job, files, fingerprint, self._is_local_only(job)))
             chars += len(job.task) + sum(len(text) for _, text in files)
             if len(batch) == _BATCH_JOBS or chars > _BATCH_CHARS:
                 yield batch

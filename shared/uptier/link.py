@@ -5,10 +5,13 @@ import subprocess
 import sys
 from collections.abc import Callable
 from functools import cached_property
+from pathlib import Path
+from urllib.parse import unquote
 
 from uptier.broker import Broker
 from uptier.errors import ConfigError, RefusedError, UnreachableError
 from uptier.home import Need
+from uptier.ladder import check_keys
 from uptier.store import admission
 from uptier.store.database import Database
 from uptier.store.migrations import migrate
@@ -42,13 +45,22 @@ class Link:
         self._met: dict[Need, Addresses] = {}
 
     def require(self, need: Need) -> Addresses:
+        if self._has_gone_down():
+            self._met.clear()
         if need not in self._met:
             self._met[need] = self._met.get("own-workers") or self._meet(need)
         return self._met[need]
 
+    def _has_gone_down(self) -> bool:
+        """`uptier down` takes the local Redis's socket with it."""
+        local = self._met.get("servers") if self._config.uses_local_stack else None
+        return bool(local and not Path(unquote(local.broker_url.partition("://")[2])).exists())
+
     def _meet(self, need: Need) -> Addresses:
         addresses = self._config.addresses
         if addresses is None:
+            if need == "own-workers":
+                check_keys(self._config)
             return self._start_stack(self._config, need)
         if need == "servers":
             migrate(
@@ -58,8 +70,13 @@ class Link:
             self.broker.check()
         return addresses
 
-    @cached_property
+    @property
     def database(self) -> Database:
+        self.require("servers")
+        return self._database
+
+    @cached_property
+    def _database(self) -> Database:
         return Database(self.require("servers").database_url, patience_seconds=_PATIENCE_SECONDS)
 
     @cached_property
@@ -71,6 +88,6 @@ class Link:
         self.broker.announce(steps + self.database.run(admission.admit, self._config.workers.max_active_runs))
 
     def close(self) -> None:
-        for name in ("database", "broker"):
+        for name in ("_database", "broker"):
             if name in vars(self):
                 vars(self).pop(name).close()

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from uptier.errors import ConfigError, RefusedError, unknown
+from uptier.project import project_of
 from uptier.tools import stored
 from uptier.tools.registry import BUILT_IN_NAMES, Toolbox
 from uptier_schemas.config import SUPERVISOR, AgentConfig, Config, TeamConfig
@@ -85,7 +86,7 @@ def build_snapshot(config: Config, team_name: str, tiers: tuple[Tier, ...], tool
         order=tuple(team.agents) if has_supervisor and team.fixed_order else (),
         lock_scope=config.lock_scope,
         page_chars=min(_MAX_PAGE_CHARS, smallest_window // 2),
-        project=str(config.path) if config.uses_local_stack and config.path else None,
+        project=project_of(config) if config.uses_local_stack else None,
     )
 
 

@@ -8,6 +8,7 @@ from uptier.errors import InvalidArgumentsError
 from uptier.loop import endings
 from uptier.loop.leases import Lease
 from uptier.loop.situation import Situation
+from uptier.project import what_differs
 from uptier.store import claims, sessions, texts
 from uptier.store.commits import Work
 from uptier.store.database import Database
@@ -15,15 +16,16 @@ from uptier.tools import stored
 from uptier.tools.definition import ToolContext
 from uptier.tools.processes import ToolInterruptedError, ToolProcess, ToolProcesses
 from uptier_schemas.base import storable
-from uptier_schemas.decisions import Deliver, Outcome, Retry, Wait
+from uptier_schemas.decisions import Deliver, Fail, Outcome, Retry, Wait
 from uptier_schemas.messages import Problem, ToolCall, ToolResult
-from uptier_schemas.snapshot import ToolSpec
+from uptier_schemas.snapshot import Project, ToolSpec
 
 _ATTEMPTS_AFTER_AN_INTERRUPTION = 3
 
 
 class Executor:
-    def __init__(self, database: Database, processes: ToolProcesses) -> None:
+    def __init__(self, database: Database, processes: ToolProcesses, project: Project) -> None:
+        self._project = project
         self._database = database
         self._processes = processes
 
@@ -41,6 +43,13 @@ class Executor:
             return _not_run(situation, call, endings.cap_notice("working_seconds"))
         if call.name in stored.TOOLS:
             return Work(self._read_stored(situation, call))
+        if difference := what_differs(situation.snapshot.project, self._project):
+            return Work(
+                Fail(
+                    "config_changed",
+                    f"{difference} A retry goes on with the config of the folder it is run in.",
+                )
+            )
         lease.allow(float("inf"))  # the wait for a free process is not the tool's time
         with self._processes.borrow() as process:
             return self._run(situation, call, lease, process)

@@ -17,6 +17,7 @@ from uptier.loop.execute import Executor
 from uptier.loop.leases import Lease, Leases
 from uptier.loop.route import route
 from uptier.loop.situation import Situation
+from uptier.project import project_of
 from uptier.store import admission, sessions, sweeps
 from uptier.store.claims import Attempt
 from uptier.store.commits import Work
@@ -44,7 +45,7 @@ def _unless_postgres_is_down() -> Iterator[None]:
 class Runtime:
     def __init__(self, config: Config, addresses: Addresses) -> None:
         self._settings = config.workers
-        self._local_tenants = {name for name, tenant in config.tenants.items() if tenant.local_only}
+        self._config = config
         self._database = database = Database(addresses.database_url, patience_seconds=_PATIENCE_SECONDS)
         self._sweeper_database = Database(addresses.database_url)  # a sweep that fails is simply done again
         self._broker = Broker(addresses.broker_url)
@@ -52,7 +53,7 @@ class Runtime:
         self._transcripts = Transcripts()
         self._steps = StepStore(database, self._settings.lease_seconds)
         self._decider = Decider(database, self._steps, self._settings)
-        self._executor = Executor(database, ToolProcesses(config))
+        self._executor = Executor(database, ToolProcesses(config), project_of(config))
         self._snapshot = lru_cache(maxsize=256)(lambda key: database.run(sessions.load_snapshot, key))
 
     def step(self, kind: StepKind, step: StepId) -> None:
@@ -103,8 +104,8 @@ class Runtime:
         def situate(claim: Claim, unseen: list[str]) -> Situation:
             thread = transcript or Transcript()
             thread.extend(unseen)
-            if (
-                claim.tenant in self._local_tenants and not claim.local_only
+            if not claim.local_only and self._config.keeps_local(
+                claim.tenant
             ):  # the client's config may be older
                 self._database.run(sessions.mark_local_only, claim.session_id)
                 claim = replace(claim, local_only=True)

@@ -70,7 +70,7 @@ class Standing:
             )
         permitted = [rank for rank in self._within_reach if tiers[rank].local or not self.local_only]
         if not permitted:
-            raise RefusedError(f"The session is local_only, but {self._why_nothing_is_local()}")
+            raise RefusedError(f"This work is local_only, but {self._why_nothing_is_local()}")
         return permitted
 
     def _why_nothing_is_local(self) -> str:

@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
@@ -57,7 +58,8 @@ def _import(module: str, config: Config) -> object:
         sys.path.insert(0, str(config.folder))
     _importing.module = module
     try:
-        return import_module(module)
+        with redirect_stdout(sys.stderr):  # what it prints must not get into a command's JSON
+            return import_module(module)
     except ConfigError:
         raise
     except (Exception, SystemExit) as error:

@@ -1,6 +1,7 @@
 """The `uptier` command. Each command imports what it needs when it runs, so that all start quickly."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -16,6 +17,23 @@ app = typer.Typer(
 for panel, commands in (("Runs", runs.COMMANDS), ("Services", services.COMMANDS)):
     for command in commands:
         app.command(rich_help_panel=panel)(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"uptier {version('uptier')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -8,12 +8,11 @@ from rich.console import Console
 from rich.live import Live
 
 from uptier.client import Client, Run
-from uptier.errors import RefusedError
 from uptier_schemas.runs import RunReport
 from uptier_workers.cli.output import say, say_json, tell
 from uptier_workers.cli.tree import Drawing
 
-EXIT_CODES = {"succeeded": 0, "failed": 1, "cancelled": 1, "waiting": 3}
+EXIT_CODES = {"succeeded": 0, "failed": 1, "cancelled": 1, "waiting": 3, "queued": 4, "running": 4}
 _FRAME_SECONDS = 0.25
 _LIVE_ENTRIES = 8
 _FINAL_ENTRIES = 30
@@ -53,26 +52,20 @@ def _watch(client: Client, run: Run, console: Console, timeout_seconds: float | 
                 return run.wait(frame_seconds)
             now = time.monotonic()
             if timeout_seconds is not None and now - began > timeout_seconds:
-                raise RefusedError(
-                    f"Run {run.id} is still {run.status} after {timeout_seconds:g} s. It goes on."
-                )
+                return run.show()
             if console.is_terminal:
                 live.update(Drawing(run.show(), _LIVE_ENTRIES).tree(), refresh=True)
-                frame_seconds = max(
-                    _FRAME_SECONDS, 10 * (time.monotonic() - now)
-                )  # a long run is dear to read
+                # A long run is dear to read, so it is drawn less often.
+                frame_seconds = max(_FRAME_SECONDS, 10 * (time.monotonic() - now))
             if not warned and now - checked > client.config.workers.lease_seconds:
-                checked = now
-                if idle := [
-                    queue.name
-                    for queue in client.health().queues
-                    if not queue.consuming and not queue.running
-                ]:
-                    warned = True
-                    tell(
-                        f"Nothing consumes these queues: {', '.join(idle)}. "
-                        "Are `uptier worker` and `uptier beat` running?"
-                    )
+                checked, warned = now, _warn_of_idle_queues(client)
+
+
+def _warn_of_idle_queues(client: Client) -> bool:
+    idle = [queue.name for queue in client.health().queues if not queue.consuming and not queue.running]
+    if idle:
+        tell(f"Nothing consumes {', '.join(idle)}. Are `uptier worker` and `uptier beat` running?")
+    return bool(idle)
 
 
 def remarks(report: RunReport) -> list[str]:
@@ -85,6 +78,8 @@ def remarks(report: RunReport) -> list[str]:
         ]
     if report.status == "cancelled":
         lines.append("The run was cancelled.")
+    if report.status in ("queued", "running"):
+        lines.append(f"The run is still {report.status}.")
     if report.cut_short:
         lines.append(f"The answer was cut short by the cap on {report.cut_short.replace('_', ' ')}.")
     if report.wanted_higher:

@@ -51,7 +51,7 @@ def run(
 
     client = open_client()
     options = _job_options(files, session, user, team, tier, local_only, priority, budget)
-    follow(client, client.submit(task, key=key, **options), as_json)
+    follow(client, client.submit(_task_text(task), key=key, **options), as_json)
 
 
 def submit(
@@ -75,9 +75,9 @@ def submit(
 
     options = _job_options(files, session, user, team, tier, local_only, priority, budget)
     if task is not None and jobs_file is None:
-        say_json(open_client().submit(task, key=key, **options).show())
+        say_json(open_client().submit(_task_text(task), key=key, **options).show())
     elif task is None and jobs_file is not None:
-        jobs = jobs_from_file(jobs_file, options, key)
+        jobs = jobs_from_file(Path("/dev/stdin") if str(jobs_file) == "-" else jobs_file, options, key)
         submitted = open_client().submit_many(jobs)
         if as_json:
             say_json([{"id": each.id, "key": job.key} for each, job in zip(submitted, jobs, strict=True)])
@@ -204,6 +204,12 @@ def costs(
     say_table(headings, [*rows, ["Total", *[""] * 6, usd(found.cost_usd)]])
     if estimated := sum(line.estimated_usd for line in found.by_model):
         tell(f"{usd(estimated)} of that is an upper bound, for calls that are under way or were interrupted.")
+
+
+def _task_text(task: str) -> str:
+    from uptier.files import read_text
+
+    return read_text(Path("/dev/stdin")) if task == "-" else task
 
 
 def _job_options(

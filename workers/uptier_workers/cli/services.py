@@ -52,11 +52,17 @@ def up(
         down()
 
 
-def down(as_json: Json = False) -> None:
+def down(
+    grace: Annotated[
+        float, Option(metavar="SECONDS", help="How long calls under way may take to finish.")
+    ] = 30,
+    as_json: Json = False,
+) -> None:
     """Stop the local stack. Unfinished runs go on when it next starts."""
     from uptier_workers import stack
 
-    stack.down()
+    if not stack.down(grace):
+        tell(f"Calls were interrupted after {grace:g} s. Any with side effects will wait for a person.")
     if as_json:
         say_json(stack.status())
     tell("Uptier is down.")
@@ -119,12 +125,16 @@ def beat() -> None:
     run_beat(*_config_and_servers())
 
 
-def migrate() -> None:
+def migrate(as_json: Json = False) -> None:
     """Create or upgrade the database's tables."""
     from uptier.store import migrations
 
     migrations.migrate(_config_and_servers()[1].database_url)
-    say(f"The database is at format {migrations.revisions()[-1]}.")
+    revision = migrations.revisions()[-1]
+    if as_json:
+        say_json({"format": revision})
+    else:
+        say(f"The database is at format {revision}.")
 
 
 def _config_and_servers() -> tuple["Config", "Addresses"]:

@@ -17,13 +17,19 @@ _KEY_PREFIXES = {"anthropic": "ANTHROPIC_", "bedrock": "AWS_"}
 def fingerprint(config: Config) -> str:
     """A hash, so that it can be stored although keys go into it."""
     files = [file for module in config.tools for file in _files_of(module, config.folder)]
+    if files:  # they may import their neighbours
+        packages = (marker.parent for marker in sorted(config.folder.glob("*/__init__.py")))
+        files += [
+            *sorted(config.folder.glob("*.py")),
+            *(file for each in packages for file in sorted(each.rglob("*.py"))),
+        ]
     # `python` and `python3` of one environment are the same interpreter.
     interpreter = [sys.prefix, os.path.realpath(sys.executable)]
     parts = [
         # Validated afresh, so that a default of 15 and the 15.0 that comes back from JSON are the same.
         Config.model_validate(config.model_dump()).model_dump_json(),
         _keys(config),
-        [(str(file), file.stat().st_mtime_ns) for file in files],
+        [(str(file), file.stat().st_mtime_ns) for file in files if file.exists()],
         interpreter,
         version("uptier"),
     ]

@@ -46,13 +46,15 @@ def ensure(config: Config, need: Need) -> Addresses:
     return addresses
 
 
-def down() -> None:
-    """Stop every process of this home. Unfinished runs go on at the next start."""
+def down(grace_seconds: float = 5) -> bool:
+    """Stop every process of this home. Returns whether the workers finished their steps in time."""
+    drained = True
     if (home() / "run").exists():
         with _turn():
-            service.stop(*workers.services())
+            drained = service.stop(*workers.services(), grace_seconds=grace_seconds)
             models.stop()
             Servers(home()).stop()
+    return drained
 
 
 def status() -> StackStatus:

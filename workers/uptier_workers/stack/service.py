@@ -110,18 +110,20 @@ def wait_until(ready: Callable[[], bool], *services: Service, tries: int = 1) ->
         time.sleep(0.02)
 
 
-def stop(*services: Service) -> None:
-    """End these programs and all that they started, by force if they take more than a few seconds."""
+def stop(*services: Service, grace_seconds: float = STOP_SECONDS) -> bool:
+    """End these programs and all that they started, by force if need be. Returns whether none was needed."""
     records = {file: record for service in services for file, record in service._records().items()}
     # Listed beforehand as well: a child with a session of its own cannot be traced once its parent is gone.
     known = {process for each in records.items() for process in _family(*each)}
     for service in services:
         service.retire()
-    _wait_for_end({process for record in records.values() for process in (record.keeper, record.program)})
+    asked = {process for record in records.values() for process in (record.keeper, record.program)}
+    in_time = _wait_for_end(asked, grace_seconds)
     _kill({record.keeper for record in records.values()})
     _kill(known.union(*(_family(*each) for each in records.items())))
     for file in records:
         file.unlink(missing_ok=True)
+    return in_time
 
 
 def _family(record_file: Path, record: Record) -> set[Process]:
@@ -149,7 +151,10 @@ def _kill(processes: set[Process]) -> None:
     _wait_for_end(processes)
 
 
-def _wait_for_end(processes: set[Process]) -> None:
-    deadline = time.monotonic() + STOP_SECONDS
-    while any(process.alive for process in processes) and time.monotonic() < deadline:
+def _wait_for_end(processes: set[Process], seconds: float = STOP_SECONDS) -> bool:
+    deadline = time.monotonic() + seconds
+    while any(process.alive for process in processes):
+        if time.monotonic() > deadline:
+            return False
         time.sleep(0.01)
+    return True

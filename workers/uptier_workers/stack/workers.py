@@ -79,8 +79,7 @@ def serve(config: Config, servers: Servers) -> None:
     if not starting:
         return
     write_atomically(_served_file(), wanted.model_copy(update={"ready": False}).model_dump_json())
-    # Without a config file, a folder in which no uptier.toml will ever turn up.
-    cwd = config.folder if config.path else _served_file().parent
+    cwd = config.folder if config.path else _served_file().parent  # one that will not be removed
     environment = _environment(config, servers.addresses)
     earlier = servers.consumers()
     for each in starting:
@@ -104,7 +103,7 @@ def _served_file() -> Path:
 
 def _environment(config: Config, addresses: Addresses) -> dict[str, str]:
     environment = os.environ | {
-        "UPTIER_CONFIG": str(config.path or ""),
+        "UPTIER_CONFIG": str(config.path or os.devnull),
         "UPTIER_DATABASE_URL": addresses.database_url,
         "UPTIER_BROKER_URL": addresses.broker_url,
         "UPTIER_HOME": str(home()),
