@@ -18,7 +18,6 @@ SCHEMA = "uptier"
 _POOL_SIZE = 8
 _CONNECTION_LOST = (psycopg.OperationalError, psycopg.errors.IdleInTransactionSessionTimeout)
 
-_REPLAN_SECONDS = 3
 
 # Every statement goes by an index, and its plan is kept. A plan made while a table is small would scan it,
 # so scans are discouraged, and plans are dropped now and then in case one slips through as the table grows.
@@ -69,9 +68,7 @@ class Database:
         while True:
             try:
                 with self._pool.borrow() as connection:
-                    if time.monotonic() > connection.planned_at + _REPLAN_SECONDS:
-                        connection.execute("DISCARD PLANS")
-                        connection.planned_at = time.monotonic()
+                    connection.replan_if_stale()
                     return work(connection, *args, **kwargs)
             except _CONNECTION_LOST as error:
                 if failures and time.monotonic() > give_up_at:

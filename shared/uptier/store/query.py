@@ -1,5 +1,6 @@
 """Statements are built once with SQLAlchemy Core, prepared once on each connection, and run through libpq."""
 
+import time
 from collections import namedtuple
 from collections.abc import Callable
 from functools import cached_property
@@ -30,6 +31,8 @@ from sqlalchemy.sql.selectable import TableValuedAlias
 
 Statement = ClauseElement
 
+_REPLAN_SECONDS = 3
+
 
 class _Compiler(PGCompiler):
     def visit_bindparam(self, bindparam: BindParameter[Any], **options: Any) -> str:  # type: ignore[override]
@@ -43,7 +46,12 @@ _DIALECT.statement_compiler = _Compiler
 
 
 class Connection(psycopg.Connection[Any]):
-    planned_at = 0.0
+    _planned_at = 0.0
+
+    def replan_if_stale(self) -> None:
+        if time.monotonic() > self._planned_at + _REPLAN_SECONDS:
+            self.execute("DISCARD PLANS")
+            self._planned_at = time.monotonic()
 
     @cached_property
     def prepared(self) -> "dict[Query, _Prepared]":

@@ -5,7 +5,18 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
 
-from sqlalchemy import Insert, Table, exists, func, insert, select, tuple_, union_all
+from sqlalchemy import (
+    FromClause,
+    Insert,
+    Select,
+    Table,
+    exists,
+    func,
+    insert,
+    select,
+    true,
+    union_all,
+)
 from sqlalchemy.dialects.postgresql import insert as upsert
 
 from uptier.errors import RefusedError
@@ -85,24 +96,33 @@ def _take_turn() -> Statement:
     return select(func.pg_advisory_xact_lock(func.hashtextextended(arg("tenant"), 0)))
 
 
+def _for_each(asked: FromClause, lookup: Select[*tuple[Any, ...]]) -> Select[*tuple[Any, ...]]:
+    """One index probe for each row. A join would be planned for the table as it was before the batch."""
+    found = lookup.correlate(asked).limit(1).lateral()
+    return select(found).join_from(asked, found, true())
+
+
 @Query
 def _already_there() -> Statement:
     asked = records("asked", runs.c.id, runs.c.key)
     found = select(runs.c.id, runs.c.key, runs.c.fingerprint)
     by_key = found.where(runs.c.tenant == arg("tenant"), runs.c.key == asked.c.key)
-    return union_all(by_key, found.where(runs.c.id == asked.c.id))
+    return union_all(_for_each(asked, by_key), _for_each(asked, found.where(runs.c.id == asked.c.id)))
 
 
 @Query
 def _hold_named() -> Statement:
     asked = records("asked", sessions.c.user_id, sessions.c.name)
-    return (
+    named = (
         select(*sessions.c["id", "user_id", "name", "snapshot_id", "local_only"])
         .where(
-            sessions.c.tenant == arg("tenant"), tuple_(sessions.c.user_id, sessions.c.name).in_(select(asked))
+            sessions.c.tenant == arg("tenant"),
+            sessions.c.user_id == asked.c.user_id,
+            sessions.c.name == asked.c.name,
         )
         .with_for_update(of=sessions, key_share=True)
     )
+    return _for_each(asked, named)
 
 
 class Submission:
@@ -126,6 +146,7 @@ class Submission:
     def add(self, entries: Sequence[Entry]) -> list[str]:
         """The run of each entry: a new one, or the one that already has its key."""
         connection, tenant = self._connection, self._tenant
+        connection.replan_if_stale()  # a large submission outgrows its plans within one transaction
         if any(entry.job.key or entry.job.session for entry in entries):
             _take_turn(connection, tenant=tenant)
         run_ids, fresh = self._without_repeats(entries)
@@ -161,7 +182,7 @@ class Submission:
             {"user_id": each.job.user or "", "name": each.job.session} for each in entries if each.job.session
         ]
         rows = _hold_named(self._connection, tenant=self._tenant, asked=as_records(named)) if named else []
-        known = {(row.user_id, row.name): self._continue(row) for row in rows}
+        known = {(row.user_id, row.name): self._continue(row) for row in set(rows)}
         found, new_sessions, new_threads = [], [], []
         for entry in entries:
             session_id, user = new_id("ses"), entry.job.user or ""
