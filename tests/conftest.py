@@ -19,6 +19,7 @@ settings.load_profile("quick")
 for name in list(os.environ):
     if name.startswith(("ANTHROPIC_", "AWS_", "OPENAI_", "UPTIER_")) and name != "UPTIER_CACHE":
         del os.environ[name]
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of hundreds of processes compiles Uptier anew
 os.environ |= {
     "ANTHROPIC_BASE_URL": "http://127.0.0.1:1",
     "AWS_ACCESS_KEY_ID": "testing",

@@ -50,9 +50,14 @@ def assert_nothing_lost_or_repeated(world, runs):
 def test_killing_every_process_in_mid_run_loses_nothing(own_world):
     world, deployment = own_world, own_world.deployment
     deployment.start()
-    runs = submit_several(world.client(busy_team(world, "upsert", 6, 0.05), solo=False), 10)
+    script, kill_at = busy_team(world, "upsert", 6, 0.05), (25, 70)
+    never = Reply("too late", until=threading.Event())
+    client = world.client(
+        lambda request: never if len(world.sim.requests) in kill_at else script(request), solo=False
+    )
+    runs = submit_several(client, 10)
 
-    for requests_so_far in (25, 70):
+    for requests_so_far in kill_at:
         eventually(lambda count=requests_so_far: len(world.sim.requests) >= count)
         deployment.kill("worker", "tools", "beat")
         assert "running" in {run.status for run in runs}
