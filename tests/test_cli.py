@@ -239,6 +239,9 @@ def test_a_wheel_runs_from_any_folder_on_a_stack_that_it_starts_itself(simulator
         from_python = run(
             sys.executable, "-c", "from uptier import Client; print(Client().submit('Where?').wait().answer)"
         )
+        run(site / "bin" / "uptier", "down")
+        run(site / "bin" / "uptier", "up", "--detach")
+        assert run(site / "bin" / "uptier", "status").returncode == 0
         from_shell = run(site / "bin" / "uptier", "run", "Where?")
     finally:
         run(site / "bin" / "uptier", "down")

@@ -37,7 +37,10 @@ def run_worker(config: Config, addresses: Addresses, queues: Sequence[str]) -> i
     _allow_a_socket_for_each_thread()
     _let_threads_finish_their_turn()
     app = create_app(config, addresses.broker_url)
-    register_tasks(app, Runtime(config, addresses))
+    runtime = Runtime(config, addresses)
+    register_tasks(app, runtime)
+    for queue in queues:  # counts as consumed from now on, until the sweeper's probes say otherwise
+        runtime.probe(queue, "1970-01-01T00:00:00Z")
     settings = config.workers
     # A worker for tools alone leaves what it cannot start soon on the queue, for other workers.
     threads = (
