@@ -10,6 +10,8 @@ from uptier_schemas.messages import AssistantMessage, Reply, ToolCall, ToolResul
 
 StepKind = Literal["route", "decide", "execute"]
 WaitReason = Literal["budget", "outcome_unknown"]
+Purpose = Literal["work", "eval", "label", "judge"]
+"""A user's job; a case of a suite; or one reply, asked for to label a sample or to judge an answer."""
 Cap = Literal["model_calls", "tool_calls", "working_seconds", "output_tokens"]
 
 
@@ -100,6 +102,7 @@ class Claim:
 
     tenant: str
     user: str | None
+    purpose: Purpose
     pin: int | None
     model_calls: int
     tool_calls: int

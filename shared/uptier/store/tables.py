@@ -13,6 +13,7 @@ from sqlalchemy import (
     Identity,
     Index,
     Integer,
+    LargeBinary,
     MetaData,
     Numeric,
     SmallInteger,
@@ -109,6 +110,7 @@ runs = Table(
     Column("created_at", Moment, nullable=False, server_default=func.now()),
     Column("started_at", Moment),
     Column("finished_at", Moment),
+    _required("purpose", Text, "'work'"),
     CheckConstraint(
         "CASE WHEN finished_at IS NULL THEN status IN ('queued', 'running', 'waiting') "
         "ELSE status IN ('succeeded', 'failed', 'cancelled') END",
@@ -151,6 +153,8 @@ threads = Table(
     Column("affinity_tokens", Integer),
     Column("affinity_messages", Integer),
     Column("affinity_until", Moment),
+    _required("affinity_ttl_seconds", Integer, "0"),
+    _required("affinity_long_waits", Integer, "0"),
     CheckConstraint("pending >= 0", name="threads_pending"),
     Index("threads_by_session", "session_id", "run_id"),
 )
@@ -186,6 +190,7 @@ steps = Table(
     Column("sent_at", Moment, server_default=func.now()),  # null: the sweeper sends it when it is due
     Column("wait_reason", Text),
     Column("note", Text),
+    Column("decision", Text),  # what a route step chose, and why
     CheckConstraint(
         "CASE state WHEN 'running' THEN lease IS NOT NULL AND due_at IS NOT NULL "
         "WHEN 'queued' THEN lease IS NULL AND due_at IS NOT NULL "
@@ -220,6 +225,9 @@ calls = Table(
     Column("error", Text),
     Column("started_at", Moment, nullable=False, server_default=func.now()),
     Column("settled_at", Moment),
+    # The parts of cost_usd, where it is not an estimate.
+    *(Column(f"{part}_usd", Numeric) for part in ("input", "cache_read", "cache_write", "output")),
+    Column("baseline_usd", Numeric),  # had the thread been on the top tier throughout; null if the same
     Index("calls_by_time", "tenant", "started_at"),
 )
 
@@ -240,6 +248,23 @@ queues = Table(
     Column("name", Id, primary_key=True),
     _required("probed_at", Moment, "'epoch'"),
     _required("answered_at", Moment, "'epoch'"),
+)
+
+bundles = Table(
+    "bundles",
+    metadata,
+    Column("id", Id, primary_key=True),  # a hash of its files
+    _required("archive", LargeBinary),
+)
+
+activations = Table(  # a stack for each tenant: its last row is in force, and a rollback removes it
+    "activations",
+    metadata,
+    Column("tenant", Id, primary_key=True),
+    Column("number", BigInteger, Identity(), primary_key=True),
+    _required("live", Id),
+    Column("shadow", Id),
+    Column("activated_at", Moment, nullable=False, server_default=func.now()),
 )
 
 endpoints = Table(  # model servers that have answered at least once

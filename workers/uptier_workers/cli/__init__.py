@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from uptier_workers.cli import runs, services
+from uptier_workers.cli import exporting, judging, router, runs, services
 
 app = typer.Typer(
     help="Durable background agents that pay for the expensive model only when they need it.",
@@ -14,9 +14,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for panel, commands in (("Runs", runs.COMMANDS), ("Services", services.COMMANDS)):
+router_app = typer.Typer(
+    help="Train the router on your own runs, and see what it does.", no_args_is_help=True
+)
+app.add_typer(router_app, name="router", rich_help_panel="Routing")
+for group, panel, commands in (
+    (app, "Runs", runs.COMMANDS),
+    (app, "Services", services.COMMANDS),
+    (app, "Routing", judging.COMMANDS),
+    (router_app, None, (*exporting.COMMANDS, *judging.ROUTER_COMMANDS, *router.COMMANDS)),
+):
     for command in commands:
-        app.command(rich_help_panel=panel)(command)
+        # `eval_` is `eval`: the function must not hide the built-in.
+        group.command(command.__name__.rstrip("_"), rich_help_panel=panel)(command)
 
 
 def _print_version(asked: bool) -> None:

@@ -1,0 +1,1 @@
+"""From recorded runs to a bundle: export, label, train, and check."""

@@ -1,0 +1,3 @@
+"""The command that turns recorded runs into samples."""
+
+COMMANDS = ()

@@ -1,0 +1,3 @@
+"""Commands that train the router, put it to work and account for it."""
+
+COMMANDS = ()
