@@ -8,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from uptier.config import explain
 from uptier.errors import RefusedError
+from uptier.places import Place
 from uptier.routing.features import SERIALISATION, view_of
 from uptier.transcript import BYTES_PER_TOKEN, Transcript
 from uptier_schemas.messages import AssistantMessage
@@ -45,6 +46,11 @@ def samples_of(recording: Recording) -> Iterator[Sample]:
             rejected=call.rejected is not None,
         )
         drafts += 1
+
+
+def threads_place(samples: Place) -> Place:
+    """Where the recordings behind a file of samples are: samples.threads.jsonl for samples.jsonl."""
+    return str(samples).removesuffix(".jsonl") + ".threads.jsonl"
 
 
 def write_records(path: Path, records: Iterable[BaseModel]) -> int:
