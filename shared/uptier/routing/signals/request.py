@@ -1,0 +1,128 @@
+"""What the user asked for: how much, how hard, and how far it leans on earlier turns."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from uptier.routing.signals.text import figures, phrases
+
+_PART_END = re.compile(
+    r"[.?!;]\s+|\n+|,? (?:and then|and also|then|and) |, "
+    r"|(?<=[가-힣][하주찾내보잡]고) |(?<= [찾잡]고) | 그리고 |(?<=[한은] 뒤) |(?<=[한은] 다음) "
+)
+_OPENING = r"(?:(?:please|also|then|and|now|first|finally|just|can you|could you|would you|[0-9]\W) ?)*"
+_CHANGE_VERBS = (
+    "add|append|approve|assign|book|buy|cancel|change|close|create|delete|deploy|edit|email|forward|insert|"
+    "invite|message|modify|move|notify|order|pay|post|publish|refund|remove|rename|reply|reschedule|reserve|"
+    "save|schedule|sell|send|set|share|submit|transfer|update|upload|write"
+)
+CHANGE_VERB = re.compile(rf"\b(?:{_CHANGE_VERBS})\b")
+_CHANGE = re.compile(
+    rf"^{_OPENING}(?:{_CHANGE_VERBS}|make an?|adjust)\b"
+    rf"|(?:please|help me|sure to|forget to) (?:{_CHANGE_VERBS})\b"
+    r"|(?:추가|예약|취소|변경|생성|삭제|수정|전송|등록|저장|주문|결제|송금|이체|공유|초대|매수|매도)[해하한]"
+    r"|보내[줘주고]"
+)
+_QUESTION = re.compile(
+    rf"^{_OPENING}(?:what|who|when|where|which|how|why|find|tell|give|show|list|check|get|look|read|search|"
+    r"summari[sz]e|recommend|suggest|compare|explain|calculate|provide)\b"
+    r"|알려|찾[아고은]|보여|(?:검색|조회|확인|요약|추천|비교|설명|계산|정리|분석|조사)[해하한]"
+)
+_CONDITION = phrases(r"(?:if|unless|otherwise|depending|in case|except|whether)\b", "만약", "경우", "아니면")
+_COMPARISON = phrases(
+    r"(?:most|least|best|worst|(?:high|low|cheap|larg|small|long|short|clos)est|(?:more|less|fewer) than)\b",
+    "maxim|minim|compar|가장|제일|최[고저대소]|비교",
+)
+_QUANTITY = phrases(
+    r"(?:total|sum|average|difference|percent\w*|ratio|half|twice|times|how (?:many|much|long))\b",
+    "합계|평균|차이|비율|수익률|계산|얼마",
+)
+_EVERY = phrases(r"(?:all|each|every|both)\b", "모[든두]|각각|전부")
+_REASONING = phrases(
+    r"(?:why|should|prove|derive|plan|assess|evaluate|analy[sz]e|trade-?offs?|strategy|risks?)\b",
+    r"왜\b|분석|전략|전망|평가|판단|증명",
+)
+_NEGATION = phrases(r"(?:not|never|no|none|without|don't|false|wrong|incorrect)\b", "말고|제외|없이|않")
+_REFERENCE = phrases(
+    r"(?:earlier|previous(?:ly)?|above|again|those|them|the same)\b",
+    r"(?:that|the (?:first|second|last|other)) one\b|(?:do|is|about) (?:it|that)\b",
+    r"(?:we|you|i) (?:just|already|said|saw|mentioned|found|showed|discussed)\b",
+    r"아까|방금|앞서|이전|위에서|다시|거기|그[거걸것게중때]|[이저]거|그 |[첫두세] ?번째",
+)
+_ASSENT = re.compile(
+    r"\W*(?:yes|yeah|yep|ok|okay|sure|go ahead|do it|please do|continue|proceed|no|nope"
+    r"|네|예|응|그래요?|좋아요?|맞아요?|아니[요오]?|(?:진행|계속)\w*)\b"
+)
+_COMPLAINT = phrases(
+    r"(?:that|this|it)(?:'s| is) (?:wrong|incorrect|not (?:right|what))",
+    r"you (?:missed|forgot|didn't)|try again",
+    "틀렸|그게 아니|잘못 |빠졌",
+)
+_LITERAL = re.compile(r"""(?<!\w)['"]([^'"\n]{2,60})['"]|(?<![\w.+-])([\w+-]{1,40}[.@][\w.@-]{2,60}[a-z])""")
+_SYMBOL = re.compile(r"[=+*/^<>%\\{}()]")
+_SHORT_CHARS = 80
+
+
+@dataclass(frozen=True)
+class Request:
+    lowered: str
+    chars: int
+    """Before it was clipped."""
+
+    @cached_property
+    def parts(self) -> list[str]:
+        """Its sentences and clauses."""
+        return [part for each in _PART_END.split(self.lowered, 60) if (part := each.strip())]
+
+    @cached_property
+    def changes(self) -> list[str]:
+        """The parts that ask for something to be done, not just found out."""
+        return [part for part in self.parts if _CHANGE.search(part)]
+
+    @cached_property
+    def asks(self) -> list[str]:
+        return self.changes + [
+            part for part in self.parts if part not in self.changes and _QUESTION.search(part)
+        ]
+
+    @cached_property
+    def figures(self) -> set[str]:
+        return set(figures(self.lowered))
+
+    @cached_property
+    def literals(self) -> set[str]:
+        """Quoted names, addresses and file names."""
+        return {quoted or dotted for quoted, dotted in _LITERAL.findall(self.lowered)[:20]}
+
+    def counts(self) -> dict[str, float]:
+        text, words = self.lowered, self.lowered.split()
+        return {
+            "request_chars": self.chars,
+            "request_lines": text.count("\n") + 1,
+            "request_parts": len(self.parts),
+            "request_asks": len(self.asks),
+            "request_changes": len(self.changes),
+            "request_conditions": len(_CONDITION.findall(text)),
+            "request_comparisons": len(_COMPARISON.findall(text)),
+            "request_quantities": len(_QUANTITY.findall(text)),
+            "request_every": len(_EVERY.findall(text)),
+            "request_reasoning": len(_REASONING.findall(text)),
+            "request_negations": len(_NEGATION.findall(text)),
+            "request_figures": len(self.figures),
+            "request_literals": len(self.literals),
+            "request_symbols": len(_SYMBOL.findall(text)),
+            "request_repetition": 1 - len(set(words)) / len(words) if words else 0,
+        }
+
+    def reference_counts(self, *, has_earlier_turn: bool) -> dict[str, float]:
+        """In a first turn, "those" can only point within the request."""
+        text = self.lowered if has_earlier_turn else ""
+        references, assents = len(_REFERENCE.findall(text)), bool(_ASSENT.match(text))
+        short = has_earlier_turn and self.chars <= _SHORT_CHARS
+        return {
+            "has_earlier_turn": has_earlier_turn,
+            "references": references,
+            "assents": assents,
+            "complains": bool(_COMPLAINT.search(text)),
+            "is_follow_up": short and bool(references or assents or not self.asks),
+        }
