@@ -14,12 +14,15 @@ from uptier.config import load_config
 from uptier.errors import RefusedError, unknown
 from uptier.intake import MAX_JOBS, Intake, parse_job
 from uptier.link import Link, StartStack, start_stack_in_subprocess
-from uptier.store import controls, reports, sweeps
+from uptier.purse import Purse
+from uptier.routing.controls import RouterControls
+from uptier.store import controls, decisions, reports, sweeps
 from uptier.tools.definition import Tool
 from uptier.tools.registry import refuse_inside_tool_import
 from uptier_schemas.base import storable
 from uptier_schemas.decisions import new_id
 from uptier_schemas.messages import Problem
+from uptier_schemas.routing import PlacedDecision
 from uptier_schemas.runs import Costs, Health, Job, RunReport, RunSummary, Status
 
 Amount = Decimal | int | float | str
@@ -96,10 +99,18 @@ class Client:
             reports.costs, self.tenant, user and storable(user), since and since.astimezone()
         )
 
+    def purse(self, budget_usd: Amount) -> Purse:
+        """One hard budget for all the runs of a labelling or an evaluation."""
+        budget = parse_job({"task": "-", "budget_usd": budget_usd}).budget_usd
+        return Purse(self._link, self._intake, self.tenant, budget or Decimal(0))
+
     def health(self) -> Health:
         """Unfinished runs and the state of the queues, over all tenants."""
-        workers = self.config.workers
-        return self._link.database.run(sweeps.health, workers.lease_seconds + 2 * workers.sweep_seconds)
+        return self._link.database.run(sweeps.health, self.config.workers.silence_seconds)
+
+    @property
+    def router(self) -> RouterControls:
+        return RouterControls(self.config, self._link, self.tenant)
 
     def check_config(self) -> None:
         """Raise a `ConfigError` for any mistake in the tiers, teams or tool modules. Needs no server."""
@@ -144,6 +155,10 @@ class Run:
     def show(self) -> RunReport:
         """The run as it stands now."""
         return self._link.database.run(reports.report, self._tenant, self.id)
+
+    def explain(self) -> list[PlacedDecision]:
+        """Each choice of a tier so far, with its probability and reason."""
+        return self._link.database.run(decisions.of_run, self._tenant, self.id)
 
     def wait(self, timeout_seconds: float | None = None) -> RunReport:
         """Block until the run has ended or waits for a person. A `TimeoutError` leaves it going."""

@@ -20,7 +20,8 @@ from uptier.store.submissions import Entry, Session, Submission, Terms
 from uptier.teams import DEFAULT_TEAM, build_snapshot, rank_of, team_names
 from uptier.tools.registry import load_tools
 from uptier.transcript import BYTES_PER_TOKEN
-from uptier_schemas.config import Config
+from uptier_schemas.config import Caps, Config
+from uptier_schemas.orders import Order
 from uptier_schemas.runs import Job
 from uptier_schemas.snapshot import Snapshot
 
@@ -79,6 +80,8 @@ class Intake:
             return [run_id for batch in self._batches(jobs, run_ids) for run_id in submission.add(batch)]
 
     def snapshot_for(self, job: Job) -> Snapshot:
+        if isinstance(job, Order) and job.snapshot:
+            return job.snapshot
         team = job.team or DEFAULT_TEAM
         if team not in self.snapshots:
             raise RefusedError(unknown("team", team, self.snapshots))
@@ -125,7 +128,8 @@ class Intake:
             yield batch
 
     def _terms_for(self, job: Job, session: Session) -> Terms:
-        snapshot, caps = session.snapshot, self._config.caps
+        is_errand = isinstance(job, Order) and job.snapshot  # which a cap would turn into another request
+        snapshot, caps = session.snapshot, Caps() if is_errand else self._config.caps
         self.check_project(snapshot)
         if job.team and job.team != snapshot.team:
             raise RefusedError(

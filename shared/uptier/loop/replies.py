@@ -7,6 +7,7 @@ from uptier.routing import evidence
 from uptier_schemas.base import storable
 from uptier_schemas.decisions import Cap, Continue, Delegation, Fail, FanOut, Finish, Report, StepInput
 from uptier_schemas.messages import AssistantMessage, Problem, Reply, ToolCall, ToolResult, UserMessage
+from uptier_schemas.orders import ERRANDS
 from uptier_schemas.snapshot import DELEGATE
 
 _NUDGE = UserMessage(text="Your reply was empty. Go on with the task, or give your answer.", note=True)
@@ -15,6 +16,8 @@ Action = Continue | FanOut | Report | Finish | Fail
 
 
 def on_reply(situation: Situation, reply: Reply, tier: int, answer_only: bool, cap: Cap | None) -> Action:
+    if situation.claim.purpose in ERRANDS:
+        return Finish(endings.say(reply.model_dump_json(exclude_none=True)))
     if answer_only and reply.message.calls:  # not every server honours a request for no tools
         text = reply.message.text
         reply = Reply(message=endings.say(text) if text else AssistantMessage(parts=()), stop=reply.stop)

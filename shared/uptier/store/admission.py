@@ -9,6 +9,7 @@ from uptier.store.tables import runs, sessions, steps, tenants, threads
 from uptier.store.threads import READY_COLUMNS, Append, FollowUp, append_to_each, ready
 from uptier_schemas.decisions import Ready
 from uptier_schemas.messages import UserMessage
+from uptier_schemas.orders import ERRANDS
 
 _ADVISORY_LOCK = 0x7570_7469_0002
 
@@ -59,6 +60,7 @@ def _admit() -> Statement:
         .values(status="running", started_at=func.coalesce(runs.c.started_at, func.now()))
         .returning(
             *runs.c["id", "number", "priority", "tenant", "session_id", "task", "attachments", "first_step"],
+            runs.c.purpose,
             chosen.c.started_at.is_(None).label("is_new"),
         )
         .cte("admitted")
@@ -97,7 +99,8 @@ def admit(connection: Connection, limit: int) -> list[Ready]:
         resumed, openings = [], {}
         for run in _admit(connection, limit=limit):
             if run.is_new:
-                request = UserMessage(text=run.task + run.attachments)
+                # An errand's thread has held all that it asks since it was submitted.
+                request = None if run.purpose in ERRANDS else UserMessage(text=run.task + run.attachments)
                 openings[run.id] = Append(run.thread_id, run.length, request, [FollowUp(run.first_step)])
             else:
                 resumed += resend(connection, run.id)

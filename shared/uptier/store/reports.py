@@ -14,6 +14,7 @@ from uptier.store.tables import Moment, calls, messages, runs, sessions, steps, 
 from uptier.store.threads import of_run
 from uptier_schemas.decisions import StepId, StepInput
 from uptier_schemas.messages import AssistantMessage, ToolResult, Usage, parse_message
+from uptier_schemas.orders import ERRANDS
 from uptier_schemas.runs import (
     CostLine,
     Costs,
@@ -26,6 +27,7 @@ from uptier_schemas.runs import (
     Thread,
     ToolUse,
 )
+from uptier_schemas.snapshot import Bill
 
 _PREVIEW_CHARS = 500
 
@@ -54,9 +56,8 @@ def _fields(row: Any) -> dict[str, Any]:
 
 def _latest(*conditions: Any) -> Select[*tuple[Any, ...]]:
     by_user = or_(arg("user").is_(None), runs.c.user_id == arg("user"))
-    return (
-        _summaries().where(by_user, *conditions).order_by(runs.c.number.desc()).limit(arg("limit", Integer))
-    )
+    found = _summaries().where(by_user, *(runs.c.purpose != each for each in ERRANDS), *conditions)
+    return found.order_by(runs.c.number.desc()).limit(arg("limit", Integer))
 
 
 @Query
@@ -206,6 +207,8 @@ def _costs() -> Statement:
             func.count().label("calls"),
             *(func.sum(calls.c[name]).label(name) for name in (*Usage.model_fields, "cost_usd")),
             func.coalesce(func.sum(calls.c.cost_usd).filter(calls.c.estimated), 0).label("estimated_usd"),
+            *(func.coalesce(func.sum(calls.c[name]), 0).label(name) for name in Bill._fields),
+            func.sum(func.coalesce(calls.c.baseline_usd, calls.c.cost_usd)).label("baseline_usd"),
         )
         .where(
             calls.c.tenant == arg("tenant"),
@@ -219,4 +222,8 @@ def _costs() -> Statement:
 
 def costs(connection: Connection, tenant: str, user: str | None, since: datetime | None) -> Costs:
     lines = [CostLine(**row._asdict()) for row in _costs(connection, tenant=tenant, user=user, since=since)]
-    return Costs(cost_usd=sum((line.cost_usd for line in lines), Decimal(0)), by_model=lines)
+    cost_usd = sum((line.cost_usd for line in lines), Decimal(0))
+    baseline_usd = sum((line.baseline_usd for line in lines), Decimal(0))
+    return Costs(
+        cost_usd=cost_usd, baseline_usd=baseline_usd, saving_usd=baseline_usd - cost_usd, by_model=lines
+    )

@@ -24,8 +24,10 @@ from uptier.store import runs as run_store
 from uptier.store import sessions as session_store
 from uptier.store import texts
 from uptier.store.query import Connection, Query, Statement, arg, as_records, records
-from uptier.store.tables import runs, sessions, tenants, threads
+from uptier.store.tables import messages, runs, sessions, tenants, threads
 from uptier_schemas.decisions import new_id
+from uptier_schemas.messages import Message
+from uptier_schemas.orders import Order
 from uptier_schemas.runs import Job
 from uptier_schemas.snapshot import Snapshot
 
@@ -38,6 +40,11 @@ class Entry:
     """The name and text of each attachment."""
     fingerprint: str | None
     local_only: bool
+
+    @property
+    def prefix(self) -> Sequence[Message]:
+        """What its session's thread holds from the start."""
+        return self.job.prefix if isinstance(self.job, Order) else ()
 
 
 @dataclass(slots=True)
@@ -74,13 +81,18 @@ def _new_sessions() -> Insert:
 
 @Query
 def _new_threads() -> Insert:
-    return _inserting(threads, "id", "session_id", "user_id", "agent")
+    return _inserting(threads, "id", "session_id", "user_id", "agent", "length")
+
+
+@Query
+def _new_messages() -> Insert:
+    return insert(messages).from_select(messages.c.keys(), select(records("new", *messages.c)))
 
 
 @Query
 def _new_runs() -> Insert:
     job = ("id", "session_id", "user_id", "priority", "key", "fingerprint", "blocked", "task", "attachments")
-    return _inserting(runs, *job, *Terms.__slots__)
+    return _inserting(runs, *job, "purpose", *Terms.__slots__)
 
 
 @Query
@@ -96,7 +108,7 @@ def _take_turn() -> Statement:
     return select(func.pg_advisory_xact_lock(func.hashtextextended(arg("tenant"), 0)))
 
 
-def _for_each(asked: FromClause, lookup: Select[*tuple[Any, ...]]) -> Select[*tuple[Any, ...]]:
+def for_each(asked: FromClause, lookup: Select[*tuple[Any, ...]]) -> Select[*tuple[Any, ...]]:
     """One index probe for each row. A join would be planned for the table as it was before the batch."""
     found = lookup.correlate(asked).limit(1).lateral()
     return select(found).join_from(asked, found, true())
@@ -107,7 +119,7 @@ def _already_there() -> Statement:
     asked = records("asked", runs.c.id, runs.c.key)
     found = select(runs.c.id, runs.c.key, runs.c.fingerprint)
     by_key = found.where(runs.c.tenant == arg("tenant"), runs.c.key == asked.c.key)
-    return union_all(_for_each(asked, by_key), _for_each(asked, found.where(runs.c.id == asked.c.id)))
+    return union_all(for_each(asked, by_key), for_each(asked, found.where(runs.c.id == asked.c.id)))
 
 
 @Query
@@ -122,7 +134,15 @@ def _hold_named() -> Statement:
         )
         .with_for_update(of=sessions, key_share=True)
     )
-    return _for_each(asked, named)
+    return for_each(asked, named)
+
+
+def _message_rows(entry: Entry, thread_id: str) -> list[dict[str, Any]]:
+    bodies = (message.model_dump_json(exclude_none=True) for message in entry.prefix)
+    return [
+        {"thread_id": thread_id, "seq": seq, "run_id": entry.run_id, "body": body}
+        for seq, body in enumerate(bodies)
+    ]
 
 
 class Submission:
@@ -184,6 +204,7 @@ class Submission:
         rows = _hold_named(self._connection, tenant=self._tenant, asked=as_records(named)) if named else []
         known = {(row.user_id, row.name): self._continue(row) for row in set(rows)}
         found, new_sessions, new_threads = [], [], []
+        prefixes: list[dict[str, Any]] = []
         for entry in entries:
             session_id, user = new_id("ses"), entry.job.user or ""
             name = entry.job.session or session_id
@@ -204,12 +225,14 @@ class Submission:
                         "local_only": entry.local_only,
                     }
                 )
-                new_threads.append(
-                    {"id": thread_id, "session_id": session_id, "user_id": user, "agent": snapshot.lead}
-                )
+                thread = {"id": thread_id, "session_id": session_id, "user_id": user, "agent": snapshot.lead}
+                new_threads.append(thread | {"length": len(entry.prefix)})
+                prefixes += _message_rows(entry, thread_id)
             found.append(known[user, name])
         _new_sessions(self._connection, tenant=self._tenant, new=as_records(new_sessions))
         _new_threads(self._connection, tenant=self._tenant, new=as_records(new_threads))
+        if prefixes:
+            _new_messages(self._connection, new=as_records(prefixes))
         return found
 
     def _continue(self, row: Any) -> Session:
@@ -241,6 +264,7 @@ class Submission:
             "fingerprint": entry.fingerprint,
             "blocked": blocked,
             "task": job.task,
+            "purpose": job.purpose if isinstance(job, Order) else "work",
             "attachments": self._attach(session.id, entry.files),
             **{name: getattr(terms, name) for name in Terms.__slots__},
         }
