@@ -47,6 +47,7 @@ class Deployment:
         self.redis.flushdb()
         self.settings = settings or {
             "tools": ["tests.sample_tools", "tests.guarded_tools"],
+            "router": {"mode": "off"},  # for the workers, this only keeps them from loading a bundle at once
             "workers": dict(QUICK),
         }
         self.processes = {}

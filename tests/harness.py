@@ -93,12 +93,13 @@ class World:
         }
 
     def configure(self, *, solo=True, **settings):
-        """By default one agent with every sample tool, on Haiku and then Sonnet."""
+        """By default one agent with every sample tool, on Haiku and then Sonnet, moved by evidence alone."""
         base = {
             "database_url": self.deployment.database_url,
             "broker_url": self.deployment.broker_url,
             "tenant": self.tenant,
             "tools": ["tests.sample_tools"],
+            "router": {"mode": "off"},
             "tiers": [self.claude("STANDARD", HAIKU), self.claude("ADVANCED", SONNET)],
             **({"teams": {"default": {"agents": ["researcher"]}}} if solo else {}),
         }

@@ -17,6 +17,7 @@ SECTIONS = {
     "`[teams.NAME]`": config.TeamConfig,
     "`[caps]`": config.Caps,
     "`[tenants.NAME]`": config.TenantConfig,
+    "`[router]`": config.RouterConfig,
     "`[workers]`": config.WorkerConfig,
 }
 
@@ -37,10 +38,18 @@ def _shown(value):
     return "" if value in (None, [], {}) else "`" + json.dumps(value, default=int) + "`"
 
 
+def _leaves(group, *words):
+    for name, command in group.commands.items():
+        if hasattr(command, "commands"):
+            yield from _leaves(command, *words, name)
+        else:
+            yield " ".join([*words, name]), command
+
+
 def commands():
     yield "\n| Command | What it does | Options |\n| --- | --- | --- |"
     meanings = {}
-    for name, command in get_command(app).commands.items():
+    for name, command in _leaves(get_command(app)):
         options = [each for each in command.params if each.param_type_name == "option"]
         words = [
             (each.metavar or each.name).upper() if each.required else f"[{each.name.upper()}]"

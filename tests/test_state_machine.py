@@ -13,6 +13,7 @@ from tests.deployment import QUICK
 from tests.harness import SONNET, delegate, is_supervisor
 from tests.simulator import Call, Fault, Reply
 from uptier.errors import LeaseLostError, RefusedError
+from uptier.loop.route import no_router
 from uptier.loop.runtime import Runtime
 from uptier.store.claims import Attempt
 from uptier.store.commits import Work
@@ -36,7 +37,7 @@ def test_any_order_of_events_keeps_the_invariants(own_world):
     world = own_world
     client = world.client(solo=False, workers={**QUICK, "max_active_runs": LIMIT, "max_attempts": 100})
     runtime, database = (
-        Runtime(client.config, client.config.addresses),
+        Runtime(client.config, client.config.addresses, no_router),
         Database(world.deployment.database_url),
     )
 

@@ -3,7 +3,7 @@
 from decimal import Decimal
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
 
 class Contract(BaseModel):
@@ -16,6 +16,7 @@ class Contract(BaseModel):
 
 
 Usd = Annotated[Decimal, Field(ge=0)]
+Money = Annotated[Decimal, PlainSerializer(float, when_used="json")]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")]
 
 

@@ -43,6 +43,10 @@ class Manifest(Contract):
     files: dict[str, str] = {}
     """The SHA-256 of each of the bundle's other files."""
 
+    @property
+    def heads(self) -> dict[str, Head]:
+        return {"before": self.before} | ({"draft": self.draft} if self.draft else {})
+
 
 class Agreement(Contract):
     """How well scores match labels. An area is None unless both kinds of label are present."""
@@ -74,6 +78,6 @@ class TrainingReport(Contract):
     agreement: dict[str, Agreement]
     """For each head, on the test sessions."""
     importance_pct: dict[str, dict[str, float]]
-    """For each head, its trees' gain by feature group."""
+    """For each head, how much each group of features makes its scores vary."""
     on_test: Tradeoff
     remarks: list[str]

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from uptier_schemas.base import Contract, Name, Usd
 
 SUPERVISOR = "supervisor"
+RouterMode = Literal["live", "shadow", "off"]
 
 
 class Price(Contract):
@@ -58,6 +59,9 @@ class TierConfig(Contract):
     )
     effort: Literal["low", "medium", "high", "xhigh", "max"] | None = Field(
         None, description="How much the model thinks. Unset: the provider's default."
+    )
+    cache_ttl: Literal["auto", "5m", "1h"] = Field(
+        "auto", description="How long Claude caches a prompt. `auto` goes by the waits that it expects."
     )
     constrained: bool = Field(
         False,
@@ -123,6 +127,23 @@ class WorkerConfig(Contract):
     max_attempts: int = Field(20, ge=1, description="Tries at one step before its run fails.")
     model_timeout_seconds: float = Field(1200, gt=0, description="The longest that one model call may take.")
 
+    @property
+    def silence_seconds(self) -> float:
+        """A queue through which no probe has come for this long has no live worker."""
+        return self.lease_seconds + 2 * self.sweep_seconds
+
+
+class RouterConfig(Contract):
+    """The trained router."""
+
+    mode: RouterMode = Field(
+        "live",
+        description="`shadow` records its choices only. With that or `off`, evidence alone raises tiers.",
+    )
+    timeout_seconds: float = Field(
+        2, gt=0, le=60, description="How long a step waits for a prediction, or for a worker that makes them."
+    )
+
 
 class Addresses(Contract):
     """Where the servers listen."""
@@ -153,6 +174,7 @@ class Config(Contract):
     teams: dict[Name, TeamConfig] = {}
     tenants: dict[str, TenantConfig] = {}
     caps: Caps = Field(default_factory=Caps)
+    router: RouterConfig = Field(default_factory=RouterConfig)
     workers: WorkerConfig = Field(default_factory=WorkerConfig)
 
     path: Path | None = None

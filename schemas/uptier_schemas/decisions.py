@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from uptier_schemas.base import Contract
 from uptier_schemas.messages import AssistantMessage, Reply, ToolCall, ToolResult, Usage, UserMessage
+from uptier_schemas.snapshot import Bill
 
 StepKind = Literal["route", "decide", "execute"]
 WaitReason = Literal["budget", "outcome_unknown"]
@@ -70,6 +71,9 @@ class Affinity(NamedTuple):
     tokens: int
     messages: int
     """How many of the thread's messages those tokens cover."""
+    ttl_seconds: int
+    long_waits: int
+    """How often the thread has been idle for longer than the short cache lasts."""
 
 
 class Parent(NamedTuple):
@@ -99,6 +103,8 @@ class Claim:
     agent: str
     parent: Parent | None
     affinity: Affinity | None
+    idle_seconds: float | None
+    """Since the thread's last call began."""
 
     tenant: str
     user: str | None
@@ -117,6 +123,8 @@ class Claim:
     snapshot_id: str
     local_only: bool
     locks: dict[str, int]
+    bundles: tuple[str, str | None]
+    """route: the tenant's live bundle, and its shadow."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,6 +139,9 @@ class Settlement:
     affinity: Affinity | None = None
     cached_seconds: float = 0
     """How much longer the provider will keep this prompt."""
+    bill: Bill | None = None
+    baseline_usd: Decimal | None = None
+    """Its cost had the thread been on the top tier throughout, if that is any different."""
 
 
 @dataclass(frozen=True, slots=True)

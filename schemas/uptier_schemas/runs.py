@@ -1,13 +1,12 @@
 """What users submit, and what they are told about it."""
 
 from datetime import datetime
-from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Field, PlainSerializer, field_validator
+from pydantic import BeforeValidator, ConfigDict, Field, field_validator
 
-from uptier_schemas.base import Contract, Usd, storable
+from uptier_schemas.base import Contract, Money, Usd, storable
 from uptier_schemas.decisions import Cap, WaitReason
 from uptier_schemas.messages import AssistantMessage, Problem, Usage
 
@@ -15,7 +14,6 @@ MAX_TASK_CHARS = 1_000_000
 MAX_FILES = 100
 
 Status = Literal["queued", "running", "waiting", "succeeded", "failed", "cancelled"]
-Money = Annotated[Decimal, PlainSerializer(float, when_used="json")]
 Label = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00]*$")]
 
 
@@ -136,10 +134,19 @@ class CostLine(Usage):
     cost_usd: Money
     estimated_usd: Money
     """The part of `cost_usd` that is an upper bound."""
+    input_usd: Money
+    """This and the next three are the other parts of `cost_usd`."""
+    cache_read_usd: Money
+    cache_write_usd: Money
+    output_usd: Money
+    baseline_usd: Money
 
 
 class Costs(Contract):
     cost_usd: Money
+    baseline_usd: Money
+    """An estimate for the same work on the top tier throughout, with caching."""
+    saving_usd: Money
     by_model: list[CostLine]
 
 

@@ -2,12 +2,13 @@
 
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 from pydantic_core import to_json
 
 from uptier_schemas.base import Contract
+from uptier_schemas.config import RouterMode
 from uptier_schemas.messages import Usage
 
 DELEGATE = "delegate"
@@ -25,6 +26,15 @@ class Rates(Contract):
     output: Decimal
 
 
+class Bill(NamedTuple):
+    """A call's cost, by class of token."""
+
+    input_usd: Decimal
+    cache_read_usd: Decimal
+    cache_write_usd: Decimal
+    output_usd: Decimal
+
+
 class Tier(Contract):
     name: str
     provider: Literal["anthropic", "bedrock", "openai", "local"]
@@ -39,28 +49,35 @@ class Tier(Contract):
     max_output_tokens: int
     effort: str | None
     constrained: bool
+    cache_ttl: Literal["auto", "5m", "1h"] = "auto"
 
-    def cost_usd(self, usage: Usage) -> Decimal:
-        rates = self._rates_for(usage.prompt_tokens)
-        return _PER_MILLION * (
-            usage.input_tokens * rates.input
-            + usage.cache_read_tokens * rates.cache_read
-            + usage.cache_write_5m_tokens * rates.cache_write_5m
+    def bill(self, usage: Usage) -> Bill:
+        rates = self.rates_for(usage.prompt_tokens)
+        written = (
+            usage.cache_write_5m_tokens * rates.cache_write_5m
             + usage.cache_write_1h_tokens * rates.cache_write_1h
-            + usage.output_tokens * rates.output
+        )
+        return Bill(
+            _PER_MILLION * usage.input_tokens * rates.input,
+            _PER_MILLION * usage.cache_read_tokens * rates.cache_read,
+            _PER_MILLION * written,
+            _PER_MILLION * usage.output_tokens * rates.output,
         )
 
-    def greatest_cost_usd(self, prompt_tokens: int) -> Decimal:
+    def cost_usd(self, usage: Usage) -> Decimal:
+        return sum(self.bill(usage), Decimal(0))
+
+    def greatest_cost_usd(self, prompt_tokens: int, for_an_hour: bool = False) -> Decimal:
         """The cost if nothing is read from the cache and the reply is as long as it may be."""
-        rates = self._rates_for(prompt_tokens)
-        dearest = max(rates.input, rates.cache_write_5m)
+        rates = self.rates_for(prompt_tokens)
+        dearest = max(rates.input, rates.cache_write_1h if for_an_hour else rates.cache_write_5m)
         return _PER_MILLION * (prompt_tokens * dearest + self.max_output_tokens * rates.output)
 
     def holds(self, prompt_tokens: int) -> bool:
         """Whether a prompt leaves room for the reply. An unknown window is left to the server to enforce."""
         return self.context_tokens is None or prompt_tokens + self.max_output_tokens <= self.context_tokens
 
-    def _rates_for(self, prompt_tokens: int) -> Rates:
+    def rates_for(self, prompt_tokens: int) -> Rates:
         return next(
             (each for each in reversed(self.rates) if prompt_tokens > each.above_tokens), self.rates[0]
         )
@@ -111,6 +128,7 @@ class Snapshot(Contract):
     order: tuple[str, ...] = ()
     """For a team with a fixed order: the lead then delegates in that order, and calls no model."""
     lock_scope: Literal["agent", "session"]
+    router_mode: RouterMode = "live"
     page_chars: int
     """A longer result is stored whole, and the model reads it in pages of this size."""
     project: Project | None = None

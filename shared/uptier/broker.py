@@ -76,9 +76,10 @@ class Broker:
                 f"Cannot reach the broker ({cause}). Check broker_url, and that it is up."
             ) from None
 
-    def announce(self, steps: list[Ready]) -> None:
+    def announce(self, steps: list[Ready], queue: str | None = None) -> None:
+        """Each on the queue of its kind, unless another is named."""
         if steps:
-            self._send([(kind, kind, step) for kind, step in steps])
+            self._send([(kind, queue or kind, step) for kind, step in steps])
 
     def probe(self, queue: str, sent_before: str) -> None:
         self._send([("probe", queue, (queue, sent_before))])

@@ -127,7 +127,7 @@ def _assign(section: Any, place: list[str], value: object) -> None:
 
 def _variables(names: list[str]) -> Iterator[str]:
     yield from names
-    for section in ("caps", "workers"):
+    for section in ("caps", "router", "workers"):
         yield from (f"{section}__{name}" for name in _settings_of(_model_at(Config, (section,))))
 
 

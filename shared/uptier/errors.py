@@ -44,6 +44,12 @@ class InvalidArgumentsError(ToolError):
     code = "invalid_arguments"
 
 
+class RouterError(UptierError):
+    """No prediction came in time. The step goes on without one."""
+
+    code = "router_unavailable"
+
+
 class LeaseLostError(UptierError):
     """The step was cancelled or now belongs to another worker. This one drops it."""
 

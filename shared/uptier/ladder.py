@@ -70,6 +70,7 @@ def _complete(tier: TierConfig) -> Tier:
         context_tokens=window,
         max_output_tokens=output,
         constrained=tier.constrained or is_builtin,
+        cache_ttl=tier.cache_ttl if is_claude else "5m",  # other servers evict when they need the room
     )
 
 

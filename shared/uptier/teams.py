@@ -85,6 +85,7 @@ def build_snapshot(config: Config, team_name: str, tiers: tuple[Tier, ...], tool
         lead=SUPERVISOR if has_supervisor else team.agents[0],
         order=tuple(team.agents) if has_supervisor and team.fixed_order else (),
         lock_scope=config.lock_scope,
+        router_mode=config.router.mode,
         page_chars=min(_MAX_PAGE_CHARS, smallest_window // 2),
         project=project_of(config) if config.uses_local_stack else None,
     )

@@ -38,6 +38,7 @@ class Transcript:
         """The user message that began the current turn."""
         self.rounds: list[Round] = []
         """Those of the current turn."""
+        self.replies = 0
         self._bytes_before = [0]
         self._encoded: dict[str, list[bytes]] = {}
         self.extend(message.model_dump_json() for message in messages)
@@ -47,6 +48,7 @@ class Transcript:
             message = parse_message(body)
             self.messages.append(message)
             self._bytes_before.append(self._bytes_before[-1] + len(body.encode()))
+            self.replies += message.role == "assistant"
             match message:
                 case UserMessage(note=False):
                     self.request, self.rounds = message.text, []

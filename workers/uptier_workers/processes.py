@@ -15,7 +15,11 @@ from celery.exceptions import SecurityWarning
 from uptier.broker import QUEUES, Broker, qualified
 from uptier.errors import ConfigError, unknown
 from uptier.ladder import check_keys
+from uptier.loop.route import Predict, no_router
 from uptier.loop.runtime import Runtime
+from uptier.routing.serving import Scorers
+from uptier.store import bundles
+from uptier.store.database import Database
 from uptier.store.migrations import migrate
 from uptier_schemas.config import Addresses, Config
 from uptier_workers.celery_app import create_app, register_tasks
@@ -37,7 +41,7 @@ def run_worker(config: Config, addresses: Addresses, queues: Sequence[str]) -> i
     _allow_a_socket_for_each_thread()
     _let_threads_finish_their_turn()
     app = create_app(config, addresses.broker_url)
-    runtime = Runtime(config, addresses)
+    runtime = Runtime(config, addresses, _predictor(config, addresses) if "route" in queues else no_router)
     register_tasks(app, runtime)
     for queue in queues:  # counts as consumed from now on, until the sweeper's probes say otherwise
         runtime.probe(queue, "1970-01-01T00:00:00Z")
@@ -66,6 +70,14 @@ def run_beat(config: Config, addresses: Addresses) -> None:
     _prepare(addresses)
     log.info("beat started", sweep_seconds=config.workers.sweep_seconds)
     create_app(config, addresses.broker_url).Beat(quiet=True).run()
+
+
+def _predictor(config: Config, addresses: Addresses) -> Predict:
+    database = Database(addresses.database_url)
+    scorers = Scorers(lambda bundle: database.run(bundles.archive, bundle), config.router.timeout_seconds)
+    if config.router.mode != "off" and len(config.tiers) > 1:  # so that the first run does not wait for it
+        scorers.start(database.run(bundles.current, config.tenant).live)
+    return scorers.predict
 
 
 def _prepare(addresses: Addresses) -> None:

@@ -5,14 +5,17 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from decimal import Decimal
+from functools import lru_cache
 
 from uptier.errors import ContextOverflowError, ModelError, RetryLaterError
-from uptier.loop import endings, replies
+from uptier.loop import endings, replies, settlements
 from uptier.loop.planning import Ask, plan
 from uptier.loop.retries import retry_or_fail
 from uptier.loop.situation import Situation
 from uptier.providers import provider_for
 from uptier.providers.base import Prompt, Provider
+from uptier.routing.pricing import ONE_HOUR
+from uptier.routing.waits import Habit
 from uptier.store import ledger, sessions
 from uptier.store.commits import Work
 from uptier.store.database import Database
@@ -20,7 +23,6 @@ from uptier.store.steps import StepStore
 from uptier_schemas.base import storable
 from uptier_schemas.config import WorkerConfig
 from uptier_schemas.decisions import (
-    Affinity,
     Claim,
     Continue,
     Fail,
@@ -32,7 +34,6 @@ from uptier_schemas.decisions import (
     new_id,
 )
 from uptier_schemas.messages import Usage
-from uptier_schemas.snapshot import Tier
 
 _HIDDEN_PROMPT_TOKENS = 1000  # what a provider adds by itself, to explain tools for instance
 _NOTE_ANSWERS_SECONDS = 30
@@ -44,16 +45,19 @@ class Decider:
         self._steps = steps
         self._settings = settings
         self._next_note: dict[str, float] = {}
+        self._habit = lru_cache(maxsize=10_000)(lambda tenant, agent: Habit())
 
     def decide(self, situation: Situation, reread: Callable[[], Situation]) -> Work:
+        habit = self._habit(situation.claim.tenant, situation.claim.agent)
+        habit.note(situation.claim.idle_seconds)
         while True:
             ask = plan(situation)
             if not isinstance(ask, Ask):
                 return Work(ask)
             claim, tier = situation.claim, situation.snapshot.tiers[ask.tier]
-            provider, prompt = provider_for(tier), _prompt(situation, ask)
+            provider, prompt = provider_for(tier), _prompt(situation, ask, habit)
             body = provider.encode(prompt)
-            greatest_usd = tier.greatest_cost_usd(_most_tokens(prompt, body))
+            greatest_usd = tier.greatest_cost_usd(_most_tokens(prompt, body), prompt.cached_for_an_hour)
             if greatest_usd and claim.cost_usd + greatest_usd > claim.budget_usd:
                 return Work(self._out_of_money(claim, greatest_usd))
             if call_id := self._reserve(situation, ask, greatest_usd):
@@ -103,21 +107,12 @@ class Decider:
             reply, usage = provider.send(prompt, body, self._settings.model_timeout_seconds)
         except ModelError as error:
             outcome = self._after_error(situation, ask, provider, error)
-            return Work(outcome, _settle_error(tier, at_most, error), time.monotonic() - began)
+            return Work(outcome, settlements.of_error(tier, at_most, error), time.monotonic() - began)
         seconds = time.monotonic() - began
         if time.monotonic() >= self._next_note.get(provider.account, 0):
             self._next_note[provider.account] = time.monotonic() + _NOTE_ANSWERS_SECONDS
             self._database.run(ledger.note_answer, provider.account)
-        settlement = Settlement(
-            at_most.call_id,
-            usage or at_most.usage,
-            tier.cost_usd(usage) if usage else at_most.cost_usd,
-            estimated=usage is None,
-            affinity=Affinity(
-                ask.tier, tier.model, usage.prompt_tokens if usage else 0, len(prompt.transcript.messages)
-            ),
-            cached_seconds=provider.cache_seconds - seconds,
-        )
+        settlement = settlements.of_reply(situation, ask.tier, prompt, at_most, usage, seconds)
         return Work(
             replies.on_reply(situation, reply, ask.tier, ask.answer_only, ask.cap), settlement, seconds
         )
@@ -137,13 +132,18 @@ class Decider:
         return endings.out_of_context(situation, storable(str(error)))
 
 
-def _prompt(situation: Situation, ask: Ask) -> Prompt:
-    claim, affinity = situation.claim, situation.claim.affinity
-    model = situation.snapshot.tiers[ask.tier].model
+def _prompt(situation: Situation, ask: Ask, habit: Habit) -> Prompt:
+    claim, transcript, tier = situation.claim, situation.transcript, situation.snapshot.tiers[ask.tier]
+    long_wait_probability = habit.long_wait_probability(situation.long_waits, transcript.replies)
     prompt = Prompt(
-        situation.agent, situation.transcript, claim.snapshot_id, ask.answer_only, situation.prompt_tokens
+        situation.agent,
+        transcript,
+        claim.snapshot_id,
+        ask.answer_only,
+        situation.prompt_tokens,
+        cached_for_an_hour=situation.outlook(ask.tier).ttl_seconds(tier, long_wait_probability) == ONE_HOUR,
     )
-    if affinity and affinity.tokens and affinity.model == model:
+    if (affinity := claim.affinity) and affinity.tokens and affinity.model == tier.model:
         return replace(prompt, counted_tokens=affinity.tokens, counted_messages=affinity.messages)
     return prompt
 
@@ -152,14 +152,3 @@ def _most_tokens(prompt: Prompt, body: bytes) -> int:
     """No tokenizer makes more than one token of a byte."""
     grown = prompt.counted_tokens + prompt.transcript.bytes_from(prompt.counted_messages)
     return (grown if prompt.counted_tokens else len(body)) + _HIDDEN_PROMPT_TOKENS
-
-
-def _settle_error(tier: Tier, at_most: Settlement, error: ModelError) -> Settlement:
-    usage = error.usage or Usage()
-    if not error.maybe_billed:
-        cost_usd = tier.cost_usd(usage)
-    elif error.usage:
-        cost_usd = tier.cost_usd(usage.model_copy(update={"output_tokens": tier.max_output_tokens}))
-    else:
-        cost_usd = at_most.cost_usd
-    return Settlement(at_most.call_id, usage, cost_usd, error.maybe_billed, storable(str(error)))

@@ -15,7 +15,7 @@ from uptier.loop import endings
 from uptier.loop.decide import Decider
 from uptier.loop.execute import Executor
 from uptier.loop.leases import Lease, Leases
-from uptier.loop.route import route
+from uptier.loop.route import Predict, route
 from uptier.loop.situation import Situation
 from uptier.project import project_of
 from uptier.store import admission, sessions, sweeps
@@ -43,7 +43,7 @@ def _unless_postgres_is_down() -> Iterator[None]:
 
 
 class Runtime:
-    def __init__(self, config: Config, addresses: Addresses) -> None:
+    def __init__(self, config: Config, addresses: Addresses, predict: Predict) -> None:
         self._settings = config.workers
         self._config = config
         self._database = database = Database(addresses.database_url, patience_seconds=_PATIENCE_SECONDS)
@@ -54,6 +54,7 @@ class Runtime:
         self._steps = StepStore(database, self._settings.lease_seconds)
         self._decider = Decider(database, self._steps, self._settings)
         self._executor = Executor(database, ToolProcesses(config), project_of(config))
+        self._predict = predict
         self._snapshot = lru_cache(maxsize=256)(lambda key: database.run(sessions.load_snapshot, key))
 
     def step(self, kind: StepKind, step: StepId) -> None:
@@ -80,6 +81,10 @@ class Runtime:
         self._requeue(
             database.run(sweeps.requeue_expired_and_due, settings.lease_seconds), "due or lease expired"
         )
+        overdue = database.run(
+            sweeps.requeue_overdue_routes, self._config.router.timeout_seconds, settings.silence_seconds
+        )
+        self._requeue(overdue, "router worker late", "decide")
         self._broker.announce(database.run(admission.admit, settings.max_active_runs))
         for queue, sent_before in database.run(
             sweeps.probes_to_send, settings.sweep_seconds, settings.lease_seconds
@@ -91,8 +96,8 @@ class Runtime:
         lost = self._sweeper_database.run(sweeps.requeue_lost, queue, datetime.fromisoformat(sent_before))
         self._requeue(lost, "message lost")
 
-    def _requeue(self, steps: list[Ready], why: str) -> None:
-        self._broker.announce(steps)
+    def _requeue(self, steps: list[Ready], why: str, queue: str | None = None) -> None:
+        self._broker.announce(steps, queue)
         for kind, step in steps:
             log.info("step queued again", run=step.run_id, step=str(step), kind=kind, why=why)
 
@@ -133,7 +138,7 @@ class Runtime:
         try:
             match claim.kind:
                 case "route":
-                    return Work(route(situation))
+                    return route(situation, self._predict)
                 case "decide":
                     return self._decider.decide(situation, reread)
                 case "execute":

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+from uptier.routing import waits
 from uptier.routing.policy import Standing
+from uptier.routing.pricing import Outlook
 from uptier.transcript import BYTES_PER_TOKEN, Transcript
 from uptier_schemas.decisions import Cap, Claim
 from uptier_schemas.snapshot import Agent, Snapshot
@@ -32,6 +34,25 @@ class Situation:
         if affinity and affinity.tokens:
             return affinity.tokens + self.transcript.bytes_from(affinity.messages) // BYTES_PER_TOKEN
         return (self.agent.prefix_bytes + self.transcript.bytes_from(0)) // BYTES_PER_TOKEN
+
+    @property
+    def warm_tokens(self) -> int:
+        """What the model of the last call still has in its cache."""
+        affinity, idle_seconds = self.claim.affinity, self.claim.idle_seconds
+        return affinity.tokens if affinity and (idle_seconds or 0) < affinity.ttl_seconds else 0
+
+    @property
+    def long_waits(self) -> int:
+        """The thread's, with the one that ends now."""
+        affinity = self.claim.affinity
+        return affinity.long_waits + waits.is_long(self.claim.idle_seconds) if affinity else 0
+
+    def outlook(self, tier: int) -> Outlook:
+        """For going on with this tier."""
+        is_unchanged = self.claim.affinity and self.claim.affinity.tier == tier
+        return Outlook(
+            self.prompt_tokens, self.warm_tokens if is_unchanged else 0, len(self.transcript.rounds)
+        )
 
     @property
     def call_limit(self) -> int:

@@ -27,7 +27,8 @@ from uptier_schemas.messages import (
 from uptier_schemas.snapshot import Agent, Tier
 
 API_VERSION = "2026-10-21"
-_BREAKPOINT = b',"cache_control":{"type":"ephemeral"}}'
+_SHORT_BREAKPOINT = b',"cache_control":{"type":"ephemeral"}}'
+_LONG_BREAKPOINT = b',"cache_control":{"type":"ephemeral","ttl":"1h"}}'
 _DELTA_FIELDS = {
     "text_delta": "text",
     "thinking_delta": "thinking",
@@ -38,8 +39,6 @@ _STOPS: dict[str, Stop] = {"max_tokens": "length", "refusal": "refusal"}
 
 
 class AnthropicProvider:
-    cache_seconds = 300.0
-
     def __init__(self, tier: Tier) -> None:
         self.account = base.account_of(tier)
         self._tier = tier
@@ -56,14 +55,15 @@ class AnthropicProvider:
         last_reply = next(
             (seq for seq in reversed(range(len(messages))) if messages[seq].role == "assistant"), 0
         )
+        mark = _LONG_BREAKPOINT if prompt.cached_for_an_hour else _SHORT_BREAKPOINT
         for seq in (len(pieces) - 1, last_reply - 1):
             if seq >= 0:
-                pieces[seq] = pieces[seq][:-1] + _BREAKPOINT
+                pieces[seq] = pieces[seq][:-1] + mark
         no_tools = b',"tool_choice":{"type":"none"}' if prompt.answer_only and prompt.agent.tools else b""
-        return b"".join([self._openings[key], *pieces, b"]}]", no_tools, b"}"])
+        return b"".join([self._openings[key], mark, b'],"messages":[', *pieces, b"]}]", no_tools, b"}"])
 
     def _opening(self, agent: Agent) -> bytes:
-        """Everything before the messages. Its breakpoint is shared by every thread of this agent."""
+        """Everything up to the first breakpoint, which is shared by every thread of this agent."""
         tier = self._tier
         body = {**self._envelope(), "max_tokens": tier.max_output_tokens}
         if tier.effort:
@@ -73,8 +73,8 @@ class AnthropicProvider:
                 {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
                 for tool in agent.tools.values()
             ]
-        body["system"] = [{"type": "text", "text": agent.prompt, "cache_control": {"type": "ephemeral"}}]
-        return to_json(body)[:-1] + b',"messages":['
+        body["system"] = [{"type": "text", "text": agent.prompt}]
+        return to_json(body).removesuffix(b"}]}")
 
     def _piece(self, message: Message, previous: Message | None) -> bytes:
         """A message's blocks, after whatever joins them to the last ones. Results share one user message."""

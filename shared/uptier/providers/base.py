@@ -28,6 +28,7 @@ class Prompt:
     counted_tokens: int = 0
     counted_messages: int = 0
     """What this same model counted at the thread's last call, and how many messages that was for."""
+    cached_for_an_hour: bool = False
 
 
 class Completion(NamedTuple):
@@ -39,8 +40,6 @@ class Completion(NamedTuple):
 class Provider(Protocol):
     account: str
     """Names the server and the credentials, without revealing them."""
-    cache_seconds: float
-    """How long a prompt stays cached, from the start of its request."""
 
     def encode(self, prompt: Prompt) -> bytes: ...
 

@@ -35,8 +35,6 @@ _CALL_AS_TEXT = ("<tool_call>", "<|tool_call", "[TOOL_CALLS]")
 
 
 class OpenAIProvider:
-    cache_seconds = 300.0  # these servers evict when they need the room; nothing is promised
-
     def __init__(self, tier: Tier) -> None:
         self.account = base.account_of(tier)
         self._tier = tier

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-from xgboost import Booster
 
 from uptier.errors import RefusedError
 from uptier.routing import manifests
 from uptier.routing.embedding import load_embedder
 from uptier.routing.matrix import GROUP_OF, Vectoriser
+from uptier.routing.predictor import Predictor
 from uptier_schemas.bundles import Head, Manifest
 from uptier_schemas.samples import View
 
@@ -19,15 +19,11 @@ _PROBE_TOLERANCE = 0.002  # the same model differs a little from one processor t
 _ROWS_AT_ONCE = 2000
 
 
-def heads_of(manifest: Manifest) -> dict[str, Head]:
-    return {"before": manifest.before} | ({"draft": manifest.draft} if manifest.draft else {})
-
-
 @dataclass(frozen=True, slots=True)
 class Router:
     manifest: Manifest
     vectoriser: Vectoriser
-    trees: dict[str, Booster]
+    predictors: dict[str, Predictor]
     """By head."""
 
     @classmethod
@@ -38,39 +34,35 @@ class Router:
         probe = vectoriser.probe()
         if len(probe) != len(manifest.probe) or not np.allclose(probe, manifest.probe, atol=_PROBE_TOLERANCE):
             raise RefusedError("The bundle's embedder or prefixes are not those that it was trained with.")
-        trees = {name: _load_trees(folder, name, head, manifest) for name, head in heads_of(manifest).items()}
-        return cls(manifest, vectoriser, trees)
+        predictors = {
+            name: _load_predictor(folder, name, head, manifest) for name, head in manifest.heads.items()
+        }
+        return cls(manifest, vectoriser, predictors)
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True)
         if self.vectoriser.embedder:
             self.vectoriser.embedder.save(folder)
-        for name, head in heads_of(self.manifest).items():
-            self.trees[name].set_attr(features=" ".join(head.features))
-            self.trees[name].save_model(folder / f"{name}.ubj")
+        for name, head in self.manifest.heads.items():
+            self.predictors[name].save(folder, name, head.features)
         manifests.seal(folder, self.manifest)
 
     def score(self, views: Sequence[View]) -> list[float | None]:
         """A view with a draft is scored as an answer. None: the bundle was not trained on answers."""
         scores: list[float | None] = [None] * len(views)
-        for name, head in heads_of(self.manifest).items():
+        for name, head in self.manifest.heads.items():
             own = [at for at, view in enumerate(views) if (view.draft is not None) == (name == "draft")]
             for start in range(0, len(own), _ROWS_AT_ONCE):
                 places = own[start : start + _ROWS_AT_ONCE]
                 rows = self.vectoriser.matrix(head.features, [views[at] for at in places])
-                for at, score in zip(places, self.trees[name].inplace_predict(rows), strict=True):
+                for at, score in zip(places, self.predictors[name].probabilities(rows), strict=True):
                     scores[at] = float(score)
         return scores
 
 
-def _load_trees(folder: Path, name: str, head: Head, manifest: Manifest) -> Booster:
+def _load_predictor(folder: Path, name: str, head: Head, manifest: Manifest) -> Predictor:
     if strange := [feature for feature in head.features if feature not in GROUP_OF]:
         raise RefusedError(f"The bundle reads the feature {strange[0]!r}, which this Uptier does not make.")
-    trees = (
-        Booster({"nthread": 1}, model_file=folder / f"{name}.ubj")
-        if f"{name}.ubj" in manifest.files
-        else None
-    )
-    if trees is None or trees.attr("features") != " ".join(head.features):
-        raise RefusedError("The bundle's manifest does not list the features in the order of its trees.")
-    return trees
+    if not {f"{name}.ubj", f"{name}.npz"} <= manifest.files.keys():
+        raise RefusedError(f"The bundle's manifest does not list the files of its {name!r} head.")
+    return Predictor.load(folder, name, head.features)

@@ -3,8 +3,11 @@
 import io
 import json
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from pydantic import ValidationError
 
@@ -66,9 +69,20 @@ def pack(folder: Path, manifest: Manifest) -> bytes:
     return buffer.getvalue()
 
 
-def unpack(archive: bytes, folder: Path) -> None:
-    with zipfile.ZipFile(io.BytesIO(archive)) as files:
-        files.extractall(folder)
+@contextmanager
+def unpacked(archive: bytes) -> Iterator[Path]:
+    """An empty archive stands for the starter."""
+    if not archive:
+        yield STARTER_FOLDER
+        return
+    with TemporaryDirectory(prefix="uptier-") as folder:
+        zipfile.ZipFile(io.BytesIO(archive)).extractall(folder)
+        yield Path(folder)
+
+
+def peek(archive: bytes) -> Manifest:
+    folder = zipfile.Path(io.BytesIO(archive)) if archive else STARTER_FOLDER
+    return Manifest.model_validate_json((folder / MANIFEST).read_bytes())
 
 
 def _digest(file: Path) -> str:

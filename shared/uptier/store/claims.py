@@ -1,6 +1,7 @@
 """Leases: taking a step, keeping it, and fencing writes by it."""
 
 from collections.abc import Collection, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
@@ -20,15 +21,17 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import aggregate_order_by
 
 from uptier.errors import LeaseLostError
+from uptier.store import bundles
 from uptier.store.query import Connection, Query, Statement, arg, as_batch, batch, seconds
-from uptier.store.tables import locks, messages, runs, sessions, steps, threads
+from uptier.store.tables import activations, locks, messages, runs, sessions, steps, threads
 from uptier_schemas.decisions import Affinity, Claim, Parent, StepId, StepInput
+from uptier_schemas.routing import STARTER
 
 _NO_INPUT = StepInput()
 STEP_KEY = (steps.c.run_id, steps.c.thread_id, steps.c.seq, steps.c.hop)
-
-
 FENCE_COLUMNS = (*STEP_KEY, steps.c.lease)
+AFFINITY_COLUMNS = {name: threads.c[f"affinity_{name}"] for name in Affinity._fields}
+_affinity_of = attrgetter(*(column.name for column in AFFINITY_COLUMNS.values()))
 
 
 def is_step(row: FromClause) -> ColumnElement[bool]:
@@ -68,6 +71,7 @@ def _claim() -> Update:
     all_locks = select(func.json_object_agg(locks.c.name, locks.c.tier)).where(
         locks.c.session_id == sessions.c.id
     )
+    active = bundles.in_force(runs.c.tenant, func.json_build_array(activations.c.live, activations.c.shadow))
     return (
         update(steps)
         .where(is_step(asked), or_(is_free, steps.c.lease == asked.c.lease))
@@ -83,7 +87,12 @@ def _claim() -> Update:
         .returning(
             *steps.c["lease", "kind", "attempt", "excused", "input", "started", "ordinal"],
             *threads.c["agent", "parent_id", "parent_seq", "parent_call_id"],
-            *threads.c["affinity_tier", "affinity_model", "affinity_tokens", "affinity_messages"],
+            *AFFINITY_COLUMNS.values(),
+            (
+                func.date_part("epoch", func.now() - threads.c.affinity_until)
+                + threads.c.affinity_ttl_seconds
+            ).label("idle_seconds"),
+            case((steps.c.kind == "route", active.correlate(runs).scalar_subquery())).label("bundles"),
             *runs.c["tenant", "user_id", "pin", "model_calls", "tool_calls", "working_seconds", "cost_usd"],
             *runs.c["max_model_calls", "max_tool_calls", "max_working_seconds", "budget_usd", "session_id"],
             runs.c.purpose,
@@ -125,8 +134,8 @@ def _claimed(step: StepId, row: Any) -> Claimed:
         ordinal=row.ordinal,
         agent=row.agent,
         parent=row.parent_id and Parent(row.parent_id, row.parent_seq, row.parent_call_id),
-        affinity=row.affinity_model
-        and Affinity(row.affinity_tier, row.affinity_model, row.affinity_tokens, row.affinity_messages),
+        affinity=row.affinity_model and Affinity._make(_affinity_of(row)),
+        idle_seconds=row.idle_seconds,
         tenant=row.tenant,
         user=row.user_id or None,
         purpose=row.purpose,
@@ -143,6 +152,7 @@ def _claimed(step: StepId, row: Any) -> Claimed:
         snapshot_id=row.snapshot_id,
         local_only=row.local_only,
         locks=row.locks or {},
+        bundles=tuple(row.bundles) if row.bundles else (STARTER, None),
     )
     return state, row.unseen.split("\n") if row.unseen else []
 

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import CTE, Boolean, Double, Integer, Update, case, exists, func, null, select, update
+from sqlalchemy import CTE, Boolean, Double, Integer, String, Update, case, exists, func, null, select, update
 
 from uptier.store import ledger, texts
 from uptier.store import runs as run_store
-from uptier.store.claims import FENCE_COLUMNS, fence, is_held
+from uptier.store.claims import AFFINITY_COLUMNS, FENCE_COLUMNS, fence, is_held
 from uptier.store.query import Connection, Query, Statement, arg, as_batch, batch, seconds
 from uptier.store.tables import runs, steps, threads
 from uptier.store.threads import (
@@ -27,7 +27,6 @@ from uptier.store.threads import (
 )
 from uptier_schemas.base import storable
 from uptier_schemas.decisions import (
-    Affinity,
     Claim,
     Continue,
     Delegation,
@@ -46,6 +45,7 @@ from uptier_schemas.decisions import (
     new_id,
 )
 from uptier_schemas.messages import ToolCall, ToolResult
+from uptier_schemas.routing import Decision
 
 Committed = list[Ready] | None
 """The follow-ups. None if the lease was lost; the step's model call has been settled all the same."""
@@ -58,6 +58,7 @@ class Work:
     outcome: Outcome
     settlement: Settlement | None = None
     seconds: float = 0
+    decision: Decision | None = None
 
     @property
     def is_one_statement(self) -> bool:
@@ -86,6 +87,7 @@ def advance(connection: Connection, finished: Sequence[tuple[Claim, Work]]) -> l
             **_row(claim, work),
             **_change(claim, work.outcome).row(),
             "keep_input": claim.input.rejected is not None,
+            "decision": work.decision and work.decision.model_dump_json(exclude_none=True),
         }
         for claim, work in finished
     ]
@@ -175,7 +177,7 @@ def _park(connection: Connection, claim: Claim, work: Work, outcome: Retry | Wai
 
 
 _WORK_COLUMNS = {"new_tool_calls": Integer, "seconds": Double, "wanted_higher": Boolean}
-_AFFINITY_COLUMNS = {name: threads.c[f"affinity_{name}"] for name in Affinity._fields}
+_STEP_COLUMNS = {"keep_input": Boolean, "decision": String}
 
 
 def _row(claim: Claim, work: Work) -> dict[str, Any]:
@@ -217,6 +219,7 @@ def _finishing(rows: CTE, **settling: Any) -> CTE:
         update(steps)
         .where(is_held(counted))
         .values(state="done", input=case((counted.c.keep_input, steps.c.input)), note=null())
+        .values(decision=counted.c.decision)
         .values(lease=null(), lease_until=null(), due_at=null(), sent_at=null())
         .returning(*counted.c)
         .cte("fenced")
@@ -232,19 +235,19 @@ def _with_follow_ups(fenced: CTE, **thread_changes: Any) -> Statement:
 
 @Query
 def _advance() -> Statement:
-    rows = batch(*FENCE_COLUMNS, **_WORK_COLUMNS, **APPEND_COLUMNS, keep_input=Boolean)
+    rows = batch(*FENCE_COLUMNS, **_WORK_COLUMNS, **APPEND_COLUMNS, **_STEP_COLUMNS)
     return _with_follow_ups(_finishing(rows))
 
 
 @Query
 def _advance_after_calls() -> Statement:
-    call = (*ledger.SETTLEMENT_COLUMNS, *(column.label(name) for name, column in _AFFINITY_COLUMNS.items()))
+    call = (*ledger.SETTLEMENT_COLUMNS, *(column.label(name) for name, column in AFFINITY_COLUMNS.items()))
     rows = batch(
-        *FENCE_COLUMNS, *call, **_WORK_COLUMNS, **APPEND_COLUMNS, keep_input=Boolean, cached_seconds=Double
+        *FENCE_COLUMNS, *call, **_WORK_COLUMNS, **APPEND_COLUMNS, **_STEP_COLUMNS, cached_seconds=Double
     )
     fenced = _finishing(rows, **ledger.settling(rows))
     affinity = {
-        column.name: func.coalesce(fenced.c[name], column) for name, column in _AFFINITY_COLUMNS.items()
+        column.name: func.coalesce(fenced.c[name], column) for name, column in AFFINITY_COLUMNS.items()
     }
     until = func.coalesce(func.now() + seconds(fenced.c.cached_seconds), threads.c.affinity_until)
     return _with_follow_ups(fenced, **affinity, affinity_until=until)

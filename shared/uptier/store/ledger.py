@@ -24,6 +24,7 @@ from uptier.store.query import Connection, Query, Statement, arg, as_batch, batc
 from uptier.store.tables import calls, endpoints, locks, runs, steps
 from uptier_schemas.decisions import Claim, Settlement
 from uptier_schemas.messages import Usage
+from uptier_schemas.snapshot import Bill
 
 
 class Reservation(NamedTuple):
@@ -85,7 +86,7 @@ def reserve(connection: Connection, reservations: Sequence[Reservation]) -> list
 
 SETTLEMENT_COLUMNS = (
     calls.c.id.label("call_id"),
-    *calls.c[*Usage.model_fields, "cost_usd", "estimated", "error"],
+    *calls.c[*Usage.model_fields, *Bill._fields, "cost_usd", "baseline_usd", "estimated", "error"],
 )
 
 
@@ -115,6 +116,8 @@ def settlement_row(settlement: Settlement) -> dict[str, object]:
         **vars(settlement.usage),
         "call_id": settlement.call_id,
         "cost_usd": settlement.cost_usd,
+        **(settlement.bill._asdict() if settlement.bill else {}),
+        "baseline_usd": settlement.baseline_usd,
         "estimated": settlement.estimated,
         "error": settlement.error,
     }

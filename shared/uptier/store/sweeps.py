@@ -7,7 +7,7 @@ probe down the same queue. Once a worker receives it, every step sent well befor
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Update, exists, func, null, or_, select, update
+from sqlalchemy import ColumnElement, Update, exists, func, literal, null, or_, select, update
 
 from uptier.store.claims import STEP_KEY, is_step, run_is_live
 from uptier.store.query import Connection, Query, Statement, arg, seconds
@@ -48,6 +48,25 @@ def requeue_expired_and_due(connection: Connection, lease_seconds: float) -> lis
 
 def _is_untaken(queue: ColumnElement[str], sent_before: ColumnElement[Any]) -> ColumnElement[bool]:
     return (steps.c.state == "queued") & (steps.c.kind == queue) & (steps.c.sent_at < sent_before)
+
+
+@Query
+def _overdue_routes() -> Update:
+    deciders_are_up = exists().where(
+        queues.c.name == "decide", queues.c.answered_at > func.now() - seconds("silence_seconds")
+    )
+    return _requeuing(
+        _is_untaken(literal("route"), func.now() - seconds("timeout_seconds")) & deciders_are_up
+    )
+
+
+def requeue_overdue_routes(
+    connection: Connection, timeout_seconds: float, silence_seconds: float
+) -> list[Ready]:
+    """Those that no router worker has taken in time, for the workers that call the models to take."""
+    return ready(
+        _overdue_routes(connection, timeout_seconds=timeout_seconds, silence_seconds=silence_seconds)
+    )
 
 
 @Query

@@ -18,6 +18,7 @@ Files = Annotated[list[Path] | None, Option("--file", "-f", help="Attach a text 
 Session = Annotated[str | None, Option(help="Carry on the session of this name, or begin it.")]
 User = Annotated[str | None, Option(help="Whose run it is.", show_default="your login name")]
 ByUser = Annotated[str | None, Option(help="Only this user's.")]
+Since = Annotated[datetime | None, Option(metavar="DATE", help="Only from this local date or time on.")]
 Team = Annotated[str | None, Option(help="A team from the config.")]
 Key = Annotated[str | None, Option(help="Submitting the same key again returns the same run.")]
 Tier = Annotated[str | None, Option(help="Pin every call to this tier.")]
@@ -183,14 +184,8 @@ def reject(
     _report_status(target, as_json)
 
 
-def costs(
-    user: ByUser = None,
-    since: Annotated[
-        datetime | None, Option(metavar="DATE", help="Only from this local date or time on.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
-    """Sum up the ledger by tier and model."""
+def costs(user: ByUser = None, since: Since = None, as_json: Json = False) -> None:
+    """Sum up the ledger by tier and cache class, and estimate the saving."""
     found = open_client().costs(user=user, since=since)
     if as_json:
         say_json(found)
@@ -198,12 +193,20 @@ def costs(
     rows = []
     for line in found.by_model:
         written = line.cache_write_5m_tokens + line.cache_write_1h_tokens
-        counts = (line.calls, line.input_tokens, line.cache_read_tokens, written, line.output_tokens)
-        rows.append([line.tier, line.model, *(f"{count:,}" for count in counts), usd(line.cost_usd)])
-    headings = ["TIER", "MODEL", "CALLS", "UNCACHED", "CACHE READ", "CACHE WRITE", "OUTPUT", "COST"]
+        tokens = (line.input_tokens, line.cache_read_tokens, written, line.output_tokens)
+        amounts = (line.input_usd, line.cache_read_usd, line.cache_write_usd, line.output_usd)
+        parts = (f"{usd(amount)} ({count:,})" for amount, count in zip(amounts, tokens, strict=True))
+        rows.append([line.tier, line.model, f"{line.calls:,}", *parts, usd(line.cost_usd)])
+    headings = ["TIER", "MODEL", "CALLS", "UNCACHED (TOKENS)", "CACHE READ", "CACHE WRITE", "OUTPUT", "COST"]
     say_table(headings, [*rows, ["Total", *[""] * 6, usd(found.cost_usd)]])
+    if found.baseline_usd:
+        share = abs(found.saving_usd) / found.baseline_usd
+        difference = (
+            f"{usd(abs(found.saving_usd))} ({share:.1%}) {'saved' if found.saving_usd >= 0 else 'more spent'}"
+        )
+        say(f"On the top tier throughout, with caching: about {usd(found.baseline_usd)}, so {difference}.")
     if estimated := sum(line.estimated_usd for line in found.by_model):
-        tell(f"{usd(estimated)} of that is an upper bound, for calls that are under way or were interrupted.")
+        tell(f"{usd(estimated)} of the total is an upper bound, for calls under way or interrupted.")
 
 
 def _task_text(task: str) -> str:

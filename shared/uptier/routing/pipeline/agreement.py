@@ -5,8 +5,23 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from uptier.routing.pipeline.calibration import Scored
-from uptier_schemas.bundles import Agreement
+from uptier.routing.bundle import Router
+from uptier.routing.pipeline.calibration import Scored, Thresholds
+from uptier_schemas.bundles import Agreement, Manifest
+from uptier_schemas.samples import Sample
+
+
+def scored_by(router: Router, samples: Sequence[Sample]) -> list[Scored]:
+    befores = router.score([each.model_copy(update={"draft": None}) for each in samples])
+    drafts = iter(router.score([each for each in samples if each.draft]))
+    return [
+        Scored(each, before or 0, next(drafts) if each.draft else None)
+        for each, before in zip(samples, befores, strict=True)
+    ]
+
+
+def thresholds_of(manifest: Manifest) -> Thresholds:
+    return Thresholds(manifest.before.threshold, manifest.draft.threshold if manifest.draft else 1)
 
 
 def agreement(scored: Sequence[Scored]) -> dict[str, Agreement]:

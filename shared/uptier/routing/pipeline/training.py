@@ -1,6 +1,7 @@
 """`train`: labelled samples in; a bundle, its features and a report out. It needs no server."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,14 @@ import numpy as np
 from uptier.errors import RefusedError, unknown
 from uptier.places import Place, fetched, published
 from uptier.routing import manifests
-from uptier.routing.bundle import Router, heads_of
 from uptier.routing.matrix import GROUP_OF
-from uptier.routing.pipeline.agreement import agreement
-from uptier.routing.pipeline.calibration import Runs, Thresholds
+from uptier.routing.pipeline.agreement import agreement, thresholds_of
+from uptier.routing.pipeline.calibration import Runs
 from uptier.routing.pipeline.fitting import Fitted, fit
 from uptier.routing.pipeline.plot import plot_tradeoff
 from uptier.routing.pipeline.recipes import PRESETS, Recipe
 from uptier.routing.pipeline.samples import read_samples
+from uptier.routing.pipeline.tracking import SEEN_SESSIONS, digest
 from uptier_schemas.bundles import TrainingReport
 from uptier_schemas.samples import Sample
 
@@ -37,20 +38,26 @@ def train(
     with published(out) as folder:
         fitted = fit(labelled_samples(samples), recipe, budget_points, seed)
         fitted.router.save(folder)
+        seen = sorted(digest(session) for session, part in fitted.part_of.items() if part != "test")
+        (folder / SEEN_SESSIONS).write_text("\n".join(seen))
+        manifests.seal(folder, fitted.router.manifest)
         _save_features(folder / "features.npz", fitted)
         report = _report(folder, fitted)
         (folder / "report.json").write_text(report.model_dump_json(indent=2) + "\n")
     return report
 
 
-def labelled_samples(place: Place) -> list[Sample]:
-    """From a file, or from a folder of them, as SageMaker provides. Of a repeated sample, the last counts."""
+def samples_at(place: Place) -> Iterator[Sample]:
+    """From a file, or from a folder of them, as SageMaker provides."""
     with fetched(place) as path:
-        files = sorted(path.rglob("*.jsonl")) if path.is_dir() else [path]
-        found = (
-            each for file in files if not file.name.endswith(".threads.jsonl") for each in read_samples(file)
-        )
-        samples = {each.id: each for each in found if each.label}
+        for file in sorted(path.rglob("*.jsonl")) if path.is_dir() else [path]:
+            if file == path or not file.name.endswith(".threads.jsonl"):
+                yield from read_samples(file)
+
+
+def labelled_samples(place: Place) -> list[Sample]:
+    """Of a sample that is there twice, the last counts."""
+    samples = {each.id: each for each in samples_at(place) if each.label}
     if not samples:
         raise RefusedError(f"{place} holds no labelled samples. `uptier router label` adds labels.")
     return list(samples.values())
@@ -70,7 +77,7 @@ def _recipe(preset: str, embedder: str | None) -> Recipe:
 
 def _save_features(path: Path, fitted: Fitted) -> None:
     arrays: dict[str, Any] = {}
-    for name, head in heads_of(fitted.router.manifest).items():
+    for name, head in fitted.router.manifest.heads.items():
         samples, rows = fitted.matrices[name]
         arrays |= {
             f"{name}_rows": rows,
@@ -84,8 +91,8 @@ def _save_features(path: Path, fitted: Fitted) -> None:
 
 def _report(folder: Path, fitted: Fitted) -> TrainingReport:
     manifest, test = manifests.read_manifest(folder), Runs.of(fitted.scored["test"])
-    thresholds = {name: head.threshold for name, head in heads_of(manifest).items()}
-    on_test = test.tradeoff(Thresholds(thresholds["before"], thresholds.get("draft", 1)))
+    thresholds = {name: head.threshold for name, head in manifest.heads.items()}
+    on_test = test.tradeoff(thresholds_of(manifest))
     plot_tradeoff(
         folder / "cost-quality.png", [*map(test.tradeoff, test.path())], on_test, manifest.budget_points
     )
@@ -104,16 +111,18 @@ def _report(folder: Path, fitted: Fitted) -> TrainingReport:
         budget_points=manifest.budget_points,
         thresholds=thresholds,
         agreement=agreement(fitted.scored["test"]),
-        importance_pct={name: _importance_pct(fitted.router, name) for name in thresholds},
+        importance_pct={name: _importance_pct(fitted, name) for name in thresholds},
         on_test=on_test,
         remarks=remarks,
     )
 
 
-def _importance_pct(router: Router, head: str) -> dict[str, float]:
-    columns = router.vectoriser.columns(heads_of(router.manifest)[head].features)
-    gains = dict.fromkeys((GROUP_OF[name] for name in columns), 0.0)
-    for column, gain in router.trees[head].get_score(importance_type="total_gain").items():
-        gains[GROUP_OF[columns[int(column.removeprefix("f"))]]] += gain
-    total = sum(gains.values()) or 1
-    return {group: 100 * gains[group] / total for group in sorted(gains, key=gains.__getitem__, reverse=True)}
+def _importance_pct(fitted: Fitted, head: str) -> dict[str, float]:
+    """How much each group of features makes the scores vary."""
+    router, (_, rows) = fitted.router, fitted.matrices[head]
+    columns = router.vectoriser.columns(router.manifest.heads[head].features)
+    groups = np.array([GROUP_OF[name] for name in columns])
+    moves = router.predictors[head].contributions(rows[:: 1 + len(rows) // 2000])
+    spreads = {str(group): float(moves[:, groups == group].sum(axis=1).std()) for group in np.unique(groups)}
+    total = sum(spreads.values()) or 1
+    return {group: 100 * spreads[group] / total for group in sorted(spreads, key=lambda each: -spreads[each])}
