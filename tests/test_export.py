@@ -6,7 +6,7 @@ from tests.harness import HAIKU, SONNET, call, delegate, in_turn, team
 from tests.simulator import Reply
 from uptier import Client
 from uptier.routing.pipeline.export import stored_recordings
-from uptier.routing.pipeline.samples import samples_of
+from uptier.routing.pipeline.samples import read_samples, samples_of
 from uptier.store import recordings
 
 
@@ -67,7 +67,7 @@ def test_a_call_that_was_paid_twice_or_failed_comes_out_once(world):
     samples = exported(client, skipped=skipped)
 
     assert [(each.model, each.at) for each in samples] == [(c.model, c.started_at) for c in report.calls]
-    assert skipped == {"model calls that failed": 2, "model calls whose reply was not kept": 2}
+    assert skipped == {"a model call that failed": 2, "a model call whose reply was not kept": 2}
 
 
 def test_what_uptier_wrote_in_a_models_place_is_no_sample(world):
@@ -121,3 +121,10 @@ def test_only_the_selected_runs_of_this_tenant_are_read(world, monkeypatch):
         assert exported(other) == []
     local = world.client(tenants={world.tenant: {"local_only": True}})
     assert {each.local_only for each in exported(local)} == {True}
+
+
+def test_with_no_log_the_command_exports_the_stored_runs(world):
+    report = world.run()
+    done = world.cli("router", "export")
+    assert done.stdout.startswith(f"Samples: {len(report.calls)}  Runs: 1  Sessions: 1\n"), done.stderr
+    assert {each.run for each in read_samples(world.folder / "samples.jsonl")} == {report.id}

@@ -1,10 +1,12 @@
-"""Read the files that users hand over: attachments, and lists of jobs."""
+"""Read the files that users hand over: attachments, lists of jobs, and logs."""
 
 import codecs
+import gzip
 import json
 import os
 import re
 import unicodedata
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal
@@ -18,17 +20,17 @@ MAX_FILE_BYTES = 20_000_000
 MAX_JOBS_BYTES = 200_000_000
 _ENCODINGS = ("ascii", "utf-8", "utf-16", "cp949", "cp1252")
 _NOT_TEXT = (b"%PDF-", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_BETWEEN_JOBS = re.compile(r"[\s,\[\]\ufeff]*")
+_BETWEEN_VALUES = re.compile(r"[\s,\[\]\ufeff]*")
 
 
-def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
+def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES, *, gzipped: bool = False) -> str:
     from chardet import EncodingEra, detect
 
     try:
         with path.expanduser().open("rb") as file:
-            data = file.read(max_bytes + 1)
-    except (OSError, ValueError) as error:
-        raise RefusedError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from None
+            data = (gzip.GzipFile(fileobj=file) if gzipped else file).read(max_bytes + 1)
+    except (OSError, ValueError, EOFError, zlib.error) as error:
+        raise RefusedError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
     if len(data) > max_bytes:
         raise RefusedError(f"{path} is over the limit of {max_bytes // 1_000_000} MB.")
     telling = b"\n".join(line for line in data.splitlines() if not line.isascii()) or data
@@ -51,19 +53,25 @@ def read_attachment(path: Path) -> tuple[str, str]:
     return storable(unicodedata.normalize("NFC", path.name)), storable(unicodedata.normalize("NFC", text))
 
 
-def read_jobs(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each job's line and fields, from JSON objects, one to a line or in an array."""
-    text, decoder = read_text(path, MAX_JOBS_BYTES), json.JSONDecoder(parse_float=Decimal)
+def json_values(text: str, source: object, decoder: json.JSONDecoder) -> Iterator[tuple[int, Any]]:
+    """Each value and the line where it starts: one to a line, spread over several, or in an array."""
     start, end, line = 0, 0, 1
     while (following := _skip(text, end)) < len(text):
         line += text.count("\n", start, following)
         start = following
         try:
-            fields, end = decoder.raw_decode(text, start)
+            value, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
             raise RefusedError(
-                f"{path}, line {line}: not valid JSON ({getattr(error, 'msg', 'too deep or long')})."
+                f"{source}, line {line}: not valid JSON ({getattr(error, 'msg', 'too deep or long')})."
             ) from None
+        yield line, value
+
+
+def read_jobs(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each job's line and fields."""
+    text = read_text(path, MAX_JOBS_BYTES)
+    for line, fields in json_values(text, path, json.JSONDecoder(parse_float=Decimal)):
         if not isinstance(fields, dict):
             raise RefusedError(f'{path}, line {line}: a job is an object such as {{"task": "…"}}.')
         job = {name.strip().lower(): value for name, value in fields.items() if value not in (None, "")}
@@ -75,6 +83,6 @@ def read_jobs(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
 
 
 def _skip(text: str, at: int) -> int:
-    match = _BETWEEN_JOBS.match(text, at)
+    match = _BETWEEN_VALUES.match(text, at)
     assert match
     return match.end()

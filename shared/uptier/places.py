@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from uptier.errors import RefusedError
+from uptier.errors import NotFoundError, RefusedError
 
 Place = str | Path
 """A path, or `s3://bucket/key`."""
@@ -23,7 +23,7 @@ def fetched(place: Place) -> Iterator[Path]:
     if not is_s3(place):
         path = Path(place).expanduser()
         if not path.exists():
-            raise RefusedError(f"{place} does not exist.")
+            raise NotFoundError(f"{place} does not exist.")
         yield path
         return
     with TemporaryDirectory(prefix="uptier-") as scratch:
@@ -31,7 +31,7 @@ def fetched(place: Place) -> Iterator[Path]:
             path = Path(scratch, Path(key).name.lstrip(".") or "bucket")
             found = _objects(bucket, key)
             if not found:
-                raise RefusedError(f"{place} does not exist.")
+                raise NotFoundError(f"{place} does not exist.")
             for name, within in found.items():
                 (path / within).parent.mkdir(parents=True, exist_ok=True)
                 bucket.download_file(name, str(path / within))

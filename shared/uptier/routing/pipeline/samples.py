@@ -1,6 +1,7 @@
 """One sample for each model call of a recorded thread, and the files that hold them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -53,11 +54,20 @@ def threads_place(samples: Place) -> Place:
     return str(samples).removesuffix(".jsonl") + ".threads.jsonl"
 
 
+@contextmanager
+def record_writer(path: Path) -> Iterator[Callable[[BaseModel], object]]:
+    """Records hold users' text, so the file is for its owner alone."""
+    path.touch(mode=0o600)
+    with path.open("w", encoding="utf-8") as file:
+        yield lambda record: file.write(record.model_dump_json(exclude_none=True) + "\n")
+
+
 def write_records(path: Path, records: Iterable[BaseModel]) -> int:
     count = 0
-    with path.open("w", encoding="utf-8") as file:
-        for count, record in enumerate(records, 1):  # noqa: B007
-            file.write(record.model_dump_json(exclude_none=True) + "\n")
+    with record_writer(path) as write:
+        for record in records:
+            write(record)
+            count += 1
     return count
 
 

@@ -35,11 +35,12 @@ class StoredSession:
                 self._nudged[step.thread_id, step.seq - 1] = given.rejected
 
     def recordings(self, skipped: Counter[str]) -> Iterator[Recording]:
-        skipped.update("model calls that failed" for call in self._rows.calls if not call.answered)
+        skipped.update("a model call that failed" for call in self._rows.calls if not call.answered)
         for thread in self._rows.threads:
             answered = self._answered[thread.id]
             calls = [call for seq, made in answered.items() for call in self._calls_at(thread, seq, made)]
-            skipped["model calls whose reply was not kept"] += sum(map(len, answered.values())) - len(calls)
+            if lost := sum(map(len, answered.values())) - len(calls):
+                skipped["a model call whose reply was not kept"] += lost
             if calls:
                 yield Recording(
                     id=thread.id,
