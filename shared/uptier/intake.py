@@ -63,6 +63,11 @@ class Intake:
         tiers, toolbox = build_ladder(self._config), load_tools(self._config)
         return {name: build_snapshot(self._config, name, tiers, toolbox) for name in team_names(self._config)}
 
+    @property
+    def keeps_local(self) -> bool:
+        """Whether all of the tenant's work is `local_only`."""
+        return self._config.keeps_local(self._tenant)
+
     def check(self, jobs: Sequence[Job]) -> None:
         """Refuse what can be refused before any server is started or any model is downloaded."""
         for number, job in enumerate(jobs, 1):
@@ -102,7 +107,7 @@ class Intake:
         return snapshot.model_copy(update={"tiers": tiers, "project": current.project})
 
     def _is_local_only(self, job: Job) -> bool:
-        return job.local_only or self._config.keeps_local(self._tenant)
+        return job.local_only or self.keeps_local
 
     def _batches(self, jobs: Sequence[Job], run_ids: Sequence[str]) -> Iterator[list[Entry]]:
         """Attachments are read as their turn comes, so that memory does not grow with the number of jobs."""

@@ -15,9 +15,9 @@ from uptier.errors import RefusedError
 from uptier.intake import Intake
 from uptier.link import Link
 from uptier.store import controls, orders
+from uptier.store.database import Database
 from uptier.store.orders import RunState
-from uptier_schemas.decisions import new_id
-from uptier_schemas.messages import Message
+from uptier_schemas.decisions import Purpose, new_id
 from uptier_schemas.orders import Order
 
 T = TypeVar("T")
@@ -47,14 +47,17 @@ class Purse:
         self._link = link
         self._tenant = tenant
         self._accounts: dict[str, _Account] = {}
+        self._costs_usd: dict[tuple[Purpose, str], Decimal] = {}
         self._faults: list[str] = []
         self._has_worked = False
 
-    def last_key(self, prefix: str) -> str | None:
-        return self._link.database.run(orders.last_key, self._tenant, prefix)
+    @property
+    def database(self) -> Database:
+        return self._link.database
 
-    def conversation(self, run: RunState) -> list[tuple[str, list[Message]]]:
-        return self._link.database.run(orders.conversation, run.session_id)
+    def cost_of(self, purpose: Purpose) -> Decimal:
+        """What the runs that plans have used came to, whichever command paid for them."""
+        return sum((usd for (each, _), usd in self._costs_usd.items() if each == purpose), Decimal(0))
 
     def carry_out(self, plans: Iterable[Plan[None]], on_progress: Callable[[], None]) -> str | None:
         """Earlier plans have first call on the money. Returns why some are left undone, if any are."""
@@ -91,7 +94,7 @@ class Purse:
                 time.sleep(min(max((time.monotonic() - idle_since) / 10, shortest), longest))
 
     def _look_up(self, wanted: Iterable[Order]) -> dict[str, RunState]:
-        runs = self._link.database.run(orders.states, self._tenant, {each.key for each in wanted})
+        runs = self.database.run(orders.states, self._tenant, {each.key for each in wanted})
         for key, run in runs.items():
             if key in self._accounts and not run.is_busy:
                 self._hold(self._accounts[key], run.cost_usd)
@@ -109,6 +112,7 @@ class Purse:
             if (run := runs.get(order.key)) and not run.is_busy and not self._can_go_on(order, run)
         ]
         for plan, run in over:
+            self._costs_usd[active[plan].purpose, run.id] = run.cost_usd
             self._has_worked |= not _is_fault(run)
             if not self._has_worked:
                 self._faults.append(run.error or "")
@@ -136,9 +140,9 @@ class Purse:
             cost_usd, budget_usd = run.cost_usd if run else Decimal(0), _next_budget(order, run)
             if self.spent_usd + budget_usd - cost_usd > self.budget_usd:
                 shortage = (
-                    f"${self.spent_usd:.4f} of the ${self.budget_usd} budget is spent, and the next run needs "
-                    f"${budget_usd - cost_usd:.4f} set aside. Run the same command again, with a --budget "
-                    "for the rest: nothing is paid for twice."
+                    f"${self.spent_usd:.4f} of the ${self.budget_usd} budget is spent, and the next run "
+                    f"needs ${budget_usd - cost_usd:.4f} set aside. Run the same command again, with a "
+                    "--budget for the rest: nothing is paid for twice."
                 )
                 break
             self._hold(self._accounts.setdefault(order.key, _Account(cost_usd)), budget_usd)
@@ -150,7 +154,7 @@ class Purse:
 
     def _start(self, funded: list[Order], runs: dict[str, RunState]) -> None:
         self._link.require("own-workers")
-        database, resumed = self._link.database, []
+        database, resumed = self.database, []
         if new := [order for order in funded if order.key not in runs]:
             database.run(self.intake.store, new, [new_id("run") for _ in new])
         for order in funded:

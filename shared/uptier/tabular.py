@@ -84,9 +84,9 @@ def read_table(path: Path, columns: Mapping[str, Iterable[str]]) -> Table:
     known = {folded(name): column for column, others in columns.items() for name in (column, *others)}
     text = re.sub(r"\r+\n?", "\n", read_text(path, MAX_TABLE_BYTES))
     if path.suffix.lower() in (".yaml", ".yml"):
-        records = _unwrapped(list(_yaml_records(path, text)))
+        records = _unwrapped(list(_yaml_records(path, text)), known)
     elif path.suffix.lower() in (".json", ".jsonl") or re.match(r"\s*(\[\s*)?\{", text):
-        records = _unwrapped(list(_json_records(path, text)))
+        records = _unwrapped(list(_json_records(path, text)), known)
     else:
         records = _csv_records(path, text, known, list(columns))
     rows, column_of = [], dict[str, str | None]()
@@ -124,13 +124,13 @@ def _text(value: object) -> str:
     return storable(unicodedata.normalize("NFC", text)).strip()
 
 
-def _unwrapped(records: list[Record]) -> Iterator[Record]:
+def _unwrapped(records: list[Record], known: Mapping[str, str]) -> Iterator[Record]:
     """A file may be one object with the rows in a list. What is beside that list holds for all of them."""
     if len(records) == 1:
         pairs = records[0][1]
         lists = [pair for pair in pairs if isinstance(pair[1], list) and tuple in map(type, pair[1])]
-        if len(lists) == 1 and all(isinstance(each, tuple) for each in lists[0][1]):
-            name, rows = lists[0]
+        name, rows = lists[0] if len(lists) == 1 else ("", [])
+        if rows and folded(name) not in known and all(isinstance(each, tuple) for each in rows):
             for number, own in enumerate(rows, 1):
                 taken = {name, *(key for key, _ in own)}
                 yield f"entry {number}", [*own, *(pair for pair in pairs if pair[0] not in taken)]
@@ -151,7 +151,7 @@ class _Loader(yaml.BaseLoader):
         return None if node.style is None and node.value in ("~", "null", "Null", "NULL") else node.value
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        pairs = [(str(name), value) for name, value in self.construct_pairs(node, deep)]  # type: ignore[no-untyped-call]
+        pairs = [(str(name), value) for name, value in self.construct_pairs(node, deep)]
         own = [pair for pair in pairs if pair[0] != "<<"]
         merged = [value if isinstance(value, list) else [value] for name, value in pairs if name == "<<"]
         inherited = {name: value for each in merged for base in each[::-1] for name, value in base}
@@ -162,7 +162,7 @@ def _yaml_records(path: Path, text: str) -> Iterator[Record]:
     try:
         loader = _Loader(text)
         while loader.check_node():
-            document = loader.get_node()
+            document: Any = loader.get_node()
             for node in document.value if isinstance(document, yaml.SequenceNode) else [document]:
                 if value := loader.construct_object(node, deep=True):
                     yield _record(path, node.start_mark.line + 1, value)

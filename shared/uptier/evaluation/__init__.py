@@ -1,0 +1,1 @@
+"""Run a suite of cases pinned to the top tier and routed, and compare the two."""
