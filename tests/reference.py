@@ -18,6 +18,8 @@ SECTIONS = {
     "`[caps]`": config.Caps,
     "`[tenants.NAME]`": config.TenantConfig,
     "`[router]`": config.RouterConfig,
+    "`[short_term]`": config.ShortTermConfig,
+    "`[memory]`": config.MemoryConfig,
     "`[workers]`": config.WorkerConfig,
 }
 

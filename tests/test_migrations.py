@@ -1,10 +1,15 @@
 """Migrations give the declared schema, from any number of processes at once."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
+from alembic import command
 from sqlalchemy import create_engine, text
 
+from tests.deployment import eventually
+from tests.harness import call, in_turn
 from uptier.errors import ConfigError
 from uptier.store.database import connect
 from uptier.store.migrations import migrate
@@ -38,6 +43,40 @@ def test_migrations_produce_the_declared_schema(own_world):
     assert shape(url, "uptier") == shape(url, "declared") != set()
 
 
+@pytest.mark.parametrize(
+    "dump", sorted(Path(__file__).with_name("formats").iterdir()), ids=lambda each: each.stem
+)
+def test_what_a_released_format_holds_opens_whole_and_its_unfinished_runs_finish(
+    own_world, monkeypatch, dump
+):
+    """Each dump was written by the release that had that format."""
+    world, upgrade = own_world, command.upgrade
+    world.sql("DROP SCHEMA uptier CASCADE")
+    with monkeypatch.context() as patch:
+        patch.setattr(command, "upgrade", lambda config, _: upgrade(config, dump.stem))
+        migrate(world.deployment.database_url)
+    tables = json.loads(dump.read_text().replace("http://simulator", world.sim.url))
+    for table, rows in tables.items():
+        records = f"json_populate_recordset(NULL::{table}, %s)"
+        world.sql(f"INSERT INTO {table} SELECT * FROM {records}", json.dumps(rows))
+    client = world.client(in_turn(call("echo", text="again"), "Done."), tenant="acme")
+    with pytest.raises(ConfigError, match="uptier migrate"):
+        client.runs()
+
+    world.deployment.start()
+    eventually(lambda: "worker started" in world.deployment.logs())
+
+    assert {row["status"] for row in tables["runs"]} >= {"succeeded", "running", "queued"}
+    for row in tables["runs"]:
+        report = client.run(row["id"]).wait(60)
+        assert (report.task, report.answer) == (row["task"], "Done.")
+        assert {each["id"] for each in tables["calls"] if each["run_id"] == row["id"]} <= {
+            each.id for each in report.calls
+        }
+        world.assert_sound(report)
+    assert client.costs().cost_usd == sum(each.cost_usd for each in client.runs())
+
+
 def test_several_may_migrate_at_once(own_world):
     own_world.sql("DROP SCHEMA uptier CASCADE")
     own_world.configure()
@@ -46,7 +85,7 @@ def test_several_may_migrate_at_once(own_world):
         results = list(pool.map(own_world.cli, ["migrate"] * 3))
 
     assert [(each.returncode, each.stderr) for each in results] == [(0, "")] * 3
-    assert len(own_world.sql("SELECT * FROM queues")) == 4
+    assert len(own_world.sql("SELECT * FROM queues")) == 5
 
 
 def test_a_database_from_a_later_release_is_left_alone(own_world):

@@ -145,6 +145,31 @@ class RouterConfig(Contract):
     )
 
 
+class ShortTermConfig(Contract):
+    """How a long thread is kept within its budget. A session keeps the settings that it began with."""
+
+    strategy: Literal["hybrid", "summary", "truncate"] = Field(
+        "hybrid", description="Recent turns with a summary of the rest; only a summary; or only recent turns."
+    )
+    max_tokens: int = Field(
+        90_000,
+        ge=1000,
+        description="A thread is compacted past this, or sooner if its model's window is small.",
+    )
+    scratch_hours: float = Field(
+        24, gt=0, le=87_600, description="How long a note in the session's scratch lasts."
+    )
+
+
+class MemoryConfig(Contract):
+    """Long-term memory."""
+
+    recall_limit: int = Field(8, ge=0, le=100, description="Facts that a search adds to a run, at most.")
+    timeout_seconds: float = Field(
+        5, gt=0, le=600, description="How long a run waits for a search, or for a memory worker."
+    )
+
+
 class Addresses(Contract):
     """Where the servers listen."""
 
@@ -175,6 +200,8 @@ class Config(Contract):
     tenants: dict[str, TenantConfig] = {}
     caps: Caps = Field(default_factory=Caps)
     router: RouterConfig = Field(default_factory=RouterConfig)
+    short_term: ShortTermConfig = Field(default_factory=ShortTermConfig)
+    memory: MemoryConfig = Field(default_factory=MemoryConfig)
     workers: WorkerConfig = Field(default_factory=WorkerConfig)
 
     path: Path | None = None

@@ -267,6 +267,33 @@ activations = Table(  # a stack for each tenant: its last row is in force, and a
     Column("activated_at", Moment, nullable=False, server_default=func.now()),
 )
 
+facts = Table(
+    "facts",
+    metadata,
+    Column("id", Id, primary_key=True),
+    *_owner(),  # no user: the tenant's knowledge base
+    _required("kind", Text),
+    _required("text", Text),
+    Column("source_run", Id),
+    _required("local_only", Boolean),
+    Column("created_at", Moment, nullable=False, server_default=func.now()),
+    Column("refreshed_at", Moment, nullable=False, server_default=func.now()),
+    _required("expires_at", Moment),
+    Column("superseded_by", Id),
+    Index("facts_by_owner", "tenant", "user_id", "kind"),
+    Index("facts_by_expiry", "expires_at"),
+)
+
+scratch = Table(
+    "scratch",
+    metadata,
+    _belongs_to("session", primary_key=True),
+    Column("name", Text, primary_key=True),
+    _required("text", Text),
+    _required("expires_at", Moment),
+    Index("scratch_by_expiry", "expires_at"),
+)
+
 endpoints = Table(  # model servers that have answered at least once
     "endpoints",
     metadata,

@@ -1,0 +1,1 @@
+"""Short-term memory keeps a thread within its budget. Long-term memory keeps facts between sessions."""
