@@ -15,7 +15,8 @@ _TEXTS: dict[str, Callable[[EmbedderSpec, View], str]] = {
     "context": lambda spec, view: spec.context_prefix + view.context,
     "draft": lambda spec, view: spec.context_prefix + (view.draft.text if view.draft else ""),
 }
-GROUP_OF = {name: f"{name} text" for name in _TEXTS} | {
+TEXT_FEATURES = {name: f"{name} text" for name in _TEXTS}
+GROUP_OF = TEXT_FEATURES | {
     name: group for group, names in (COUNT_GROUPS | DRAFT_GROUPS).items() for name in names
 }
 """Every feature that this code can make."""

@@ -1,6 +1,6 @@
 """The presets of `train`: what is embedded, what is counted, and how the trees grow."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from uptier.routing.features import COUNT_GROUPS, DRAFT_GROUPS
@@ -16,7 +16,13 @@ class Recipe:
     parameters: dict[str, Any]
     """XGBoost's."""
     rounds: int
-    patience: int
+    patience: int | None = None
+    """Stop early on the validation sessions. Without it, those are trained on too."""
+    linear: bool = False
+    """A linear model reads everything, and the trees only the counts. Given an embedding, trees learn a few
+    hundred sessions by heart."""
+    rising: frozenset[str] = frozenset()
+    """Counts that may only add to the risk."""
 
 
 REFERENCE = Recipe(
@@ -42,17 +48,45 @@ REFERENCE = Recipe(
 _COUNTS = tuple(name for names in COUNT_GROUPS.values() for name in names)
 _DRAFT_COUNTS = tuple(name for names in DRAFT_GROUPS.values() for name in names)
 
+TROUBLE = ("unresolved_errors", "latest_failed", "latest_empty", "repeated_calls", "complains")
+DRAFT_TROUBLE = (
+    *DRAFT_GROUPS["stopping early"],
+    "asks_untouched",
+    "changes_undone",
+    "no_change_made",
+    "literals_unused",
+    "figures_unused",
+    "placeholders",
+    "arguments_ungrounded",
+    "sums_wrong",
+    "odd_fractions",
+    "results_dropped",
+)
+
 DEFAULT = Recipe(
     "default",
     EmbedderSpec(kind="static", model="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"),
-    {"before": ("query", "context", *_COUNTS), "draft": ("query", "draft", *_COUNTS, *_DRAFT_COUNTS)},
-    REFERENCE.parameters | {"eval_metric": "logloss", "max_depth": 4},
-    rounds=400,
-    patience=30,
+    {
+        "before": ("query", "context", *_COUNTS),
+        "draft": ("query", "context", "draft", *_COUNTS, *_DRAFT_COUNTS),
+    },
+    {
+        "objective": "binary:logistic",
+        "tree_method": "hist",
+        "max_depth": 3,
+        "learning_rate": 0.03,
+        "min_child_weight": 2,
+        "reg_lambda": 10,
+        "subsample": 0.8,
+        "colsample_bynode": 0.3,
+    },
+    rounds=250,
+    linear=True,
+    rising=frozenset(TROUBLE + DRAFT_TROUBLE),
 )
 
-COUNTS = Recipe(
-    "counts", None, {"before": _COUNTS, "draft": (*_COUNTS, *_DRAFT_COUNTS)}, DEFAULT.parameters, 400, 30
+COUNTS = replace(
+    DEFAULT, name="counts", embedder=None, features={"before": _COUNTS, "draft": _COUNTS + _DRAFT_COUNTS}
 )
 
 PRESETS = {recipe.name: recipe for recipe in (DEFAULT, COUNTS, REFERENCE)}

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from uptier.routing.signals.arithmetic import check_sums
+from uptier.routing.signals.arithmetic import check_sums, results_reused
 from uptier.routing.signals.request import Request
 from uptier.routing.signals.text import clip, figures, phrases, stems
 from uptier.routing.signals.tools import Use
@@ -124,7 +124,9 @@ def arithmetic_counts(request: Request, lowered: str) -> dict[str, float]:
         "sums": len(verdicts),
         "sums_wrong": verdicts.count(False),
     }
-    if verdicts:
+    if stated and (reused := results_reused(lowered)):
+        counts["results_dropped"] = sum(not again for each, again in reused.items() if each != stated[-1])
+        counts["ends_unworked"] = stated[-1] not in reused
         whole_numbers_asked = not any("." in each for each in request.figures)
         counts["odd_fractions"] = whole_numbers_asked * sum("." in each for each in set(stated))
         counts["ends_in_fraction"] = "." in stated[-1]

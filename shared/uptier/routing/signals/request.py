@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 
 from uptier.routing.signals.text import figures, phrases
 
@@ -36,6 +37,13 @@ _COMPARISON = phrases(
 _QUANTITY = phrases(
     r"(?:total|sum|average|difference|percent\w*|ratio|half|twice|times|how (?:many|much|long))\b",
     "합계|평균|차이|비율|수익률|계산|얼마",
+)
+_RELATION = phrases(
+    r"(?:than|as (?:many|much)|remaining|rest|left|after|before)\b", r"\w*보다|나머지|남[은는]|이[전후]에"
+)
+_SPELLED_NUMBER = phrases(
+    r"(?:two|three|four|five|six|seven|eight|nine|ten|twelve|dozen|half|third|quarter|twice|double|triple)\b",
+    "[두세네] ?[개배명번]|다섯|여섯|절반",
 )
 _EVERY = phrases(r"(?:all|each|every|both)\b", "모[든두]|각각|전부")
 _REASONING = phrases(
@@ -109,9 +117,14 @@ class Request:
             "request_reasoning": len(_REASONING.findall(text)),
             "request_negations": len(_NEGATION.findall(text)),
             "request_figures": len(self.figures),
+            "request_spelled_numbers": len(_SPELLED_NUMBER.findall(text)),
+            "request_relations": len(_RELATION.findall(text)),
             "request_literals": len(self.literals),
             "request_symbols": len(_SYMBOL.findall(text)),
             "request_repetition": 1 - len(set(words)) / len(words) if words else 0,
+            "request_line_likeness": _line_likeness(text),
+            "request_word_chars": len(text) / max(len(words), 1),
+            "request_letter_share": sum(map(str.isalpha, text)) / max(len(text), 1),
         }
 
     def reference_counts(self, *, has_earlier_turn: bool) -> dict[str, float]:
@@ -126,3 +139,9 @@ class Request:
             "complains": bool(_COMPLAINT.search(text)),
             "is_follow_up": short and bool(references or assents or not self.asks),
         }
+
+
+def _line_likeness(text: str) -> float:
+    """Of the two most alike among the last lines. Items that differ in one word are easily mixed up."""
+    lines = [words for line in text.splitlines()[-8:] if len(words := set(line.split())) > 1]
+    return max((len(one & other) / len(one | other) for one, other in combinations(lines, 2)), default=0)
