@@ -247,6 +247,15 @@ def test_what_real_logs_get_wrong_is_repaired_and_reported(log):
     assert set(log.tally.first_seen.values()) == {f"{log.path}, line 1"}
 
 
+def test_tools_with_korean_names_stay_apart(log):
+    reply = assistant(None, ("a", "매수", "{}"), ("b", "매도", "{}"))
+    [recording] = log.recordings(
+        [{"messages": [user("x"), reply], "tools": [{"name": "매수"}, {"name": "매도"}]}]
+    )
+    assert [call.name for call in recording.messages[1].calls] == list(recording.agent.tools)
+    assert len(recording.agent.tools) == 2
+
+
 def test_a_failed_result_is_marked(log):
     line = anthropic(STEPS)
     line["messages"][2]["content"][0]["is_error"] = True

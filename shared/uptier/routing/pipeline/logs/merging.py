@@ -12,9 +12,10 @@ from itertools import accumulate
 
 from uptier.places import Place
 from uptier.providers.base import CallReader
+from uptier.routing.pipeline.logs.dialects import LoggedCall
 from uptier.routing.pipeline.logs.fields import Facts, Fields, as_text
 from uptier.routing.pipeline.logs.lines import About, Conversation, LogReader
-from uptier.routing.pipeline.logs.repair import repair
+from uptier.routing.pipeline.logs.repair import repair, sound_call
 from uptier.routing.pipeline.tally import Tally
 from uptier.transcript import Transcript
 from uptier_schemas.config import Config
@@ -194,7 +195,7 @@ def _agent(name: str, prompt: str, tools: str) -> Agent:
         if tool.name("name"):
             # A schema is held to what a call's name and arguments are, so that it can be sent again.
             schema = as_text(tool.get("parameters", "input_schema"))
-            sound = CallReader(Transcript()).read("", tool.name("name"), schema)
+            sound = sound_call(CallReader(Transcript()), LoggedCall("", tool.name("name"), schema))
             specs[sound.name] = ToolSpec(
                 name=sound.name,
                 description=as_text(tool.get("description")),

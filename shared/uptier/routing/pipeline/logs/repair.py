@@ -6,13 +6,22 @@ conversation begins with the same messages.
 
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
+from hashlib import sha256
 from typing import NamedTuple
 
 from uptier.providers.base import CallReader
 from uptier.routing.pipeline.logs.dialects import Logged, LoggedCall, LoggedResult, Said
 from uptier.routing.pipeline.logs.fields import Facts
 from uptier.transcript import Transcript
-from uptier_schemas.messages import AssistantMessage, Message, Problem, Text, ToolResult, UserMessage
+from uptier_schemas.messages import (
+    AssistantMessage,
+    Message,
+    Problem,
+    Text,
+    ToolCall,
+    ToolResult,
+    UserMessage,
+)
 
 
 class Repaired(NamedTuple):
@@ -52,6 +61,12 @@ def repair(logged: list[Logged]) -> Repaired:
     for each in logged:
         thread.add(each)
     return thread.finish()
+
+
+def sound_call(reader: CallReader, call: LoggedCall) -> ToolCall:
+    """Names in another script would all come out as underscores, so a digest keeps them apart."""
+    name = call.name if call.name.isascii() else f"tool_{sha256(call.name.encode()).hexdigest()[:8]}"
+    return reader.read(call.id, name, call.arguments)
 
 
 class _Thread:
@@ -169,7 +184,7 @@ class _Thread:
         return Repaired(_joined(self._prompt), messages, replies, sorted(self._faults))
 
     def _round(self, reply: _Reply, reader: CallReader, *, is_last: bool) -> list[Message]:
-        calls = [reader.read(*slot.call) for slot in reply.slots]
+        calls = [sound_call(reader, slot.call) for slot in reply.slots]
         if any(call.malformed for call in calls):
             self._faults.add("tool arguments that are no JSON object, marked malformed")
         text = _joined(reply.texts)
