@@ -5,8 +5,9 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.deployment import Deployment
+from tests.deployment import PROCFILE, Deployment
 from tests.harness import World
+from tests.routers import write_labelled
 from tests.simulator import Simulator
 from uptier_workers.stack import Servers
 
@@ -47,7 +48,9 @@ def servers(tmp_path_factory):
 @pytest.fixture(scope="session")
 def shared_deployment(servers, tmp_path_factory):
     with Deployment(servers, tmp_path_factory.mktemp("shared")) as deployment:
-        deployment.start()
+        deployment.settings["memory"] |= {"promote_seconds": 0.1, "expire_seconds": 1}
+        deployment.settings["memory"]["knowledge_writers"] = ["librarian"]
+        deployment.start(*PROCFILE)  # the memory worker loads its tiny embedder once a test stores a fact
         yield deployment
 
 
@@ -73,3 +76,13 @@ def own_world(servers, simulator, tmp_path):
         World(deployment, simulator, tmp_path) as world,
     ):
         yield world
+
+
+@pytest.fixture(scope="session")
+def bundle(tmp_path_factory):
+    """A folder with a bundle that has learnt the rule of `tests.routers`."""
+    from uptier.routing.pipeline.training import train
+
+    folder = tmp_path_factory.mktemp("router")
+    train(write_labelled(folder / "labelled.jsonl"), folder / "bundle", preset="counts", budget_points=4)
+    return folder / "bundle"

@@ -13,6 +13,7 @@ import psycopg
 import redis
 from psycopg.rows import namedtuple_row
 
+from tests.embedder import write_embedder
 from uptier.store.migrations import migrate
 
 ROOT = Path(__file__).parent.parent
@@ -49,6 +50,7 @@ class Deployment:
             "tools": ["tests.sample_tools", "tests.guarded_tools"],
             "router": {"mode": "off"},  # for the workers, this only keeps them from loading a bundle at once
             "workers": dict(QUICK),
+            "memory": {"embedder": write_embedder(self.folder / "embedder"), "index_folder": "index"},
         }
         self.processes = {}
         migrate(self.database_url)
@@ -66,9 +68,9 @@ class Deployment:
         return {**os.environ, **urls, "PYTHONPATH": str(ROOT)}
 
     def start(self, *names):
-        """Start these of the Procfile's processes, or all. "worker.2" is a second worker."""
+        """Start these of the Procfile's processes, or all but "memory". "worker.2" is a second worker."""
         write_toml(self.folder / "uptier.toml", self.settings)
-        for name in names or PROCFILE:
+        for name in names or [each for each in PROCFILE if each != "memory"]:
             with (self.folder / f"{name}.log").open("ab") as log:
                 command = [sys.executable, "-m", "uptier_workers", *PROCFILE[name.partition(".")[0]].split()]
                 self.processes[name] = subprocess.Popen(

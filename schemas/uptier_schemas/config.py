@@ -7,6 +7,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from uptier_schemas.base import Contract, Name, Usd
+from uptier_schemas.memory import MAX_DAYS
 
 SUPERVISOR = "supervisor"
 RouterMode = Literal["live", "shadow", "off"]
@@ -161,6 +162,16 @@ class ShortTermConfig(Contract):
     )
 
 
+class MemoryDays(Contract):
+    """How many days a fact of each kind lasts after it was last stated."""
+
+    instruction: float = Field(730, gt=0, le=MAX_DAYS, description="How to answer. It reaches every run.")
+    preference: float = Field(365, gt=0, le=MAX_DAYS, description="What the user likes or avoids.")
+    decision: float = Field(180, gt=0, le=MAX_DAYS, description="What the user has settled on.")
+    profile: float = Field(365, gt=0, le=MAX_DAYS, description="Anything else about the user.")
+    knowledge: float = Field(365, gt=0, le=MAX_DAYS, description="A fact of the tenant's knowledge base.")
+
+
 class MemoryConfig(Contract):
     """Long-term memory."""
 
@@ -168,6 +179,37 @@ class MemoryConfig(Contract):
     timeout_seconds: float = Field(
         5, gt=0, le=600, description="How long a run waits for a search, or for a memory worker."
     )
+    promote: bool = Field(True, description="Have the cheapest tier pick lasting facts out of users' tasks.")
+    promote_seconds: float = Field(10, ge=0.05, description="How often finished runs are promoted.")
+    expire_seconds: float = Field(600, ge=0.05, description="How often expired facts and scratch are deleted.")
+    embedder: str = Field(
+        "ibm-granite/granite-embedding-107m-multilingual",
+        min_length=1,
+        description="A sentence-transformers model, by its name on the Hugging Face hub or its folder.",
+    )
+    min_similarity: float = Field(
+        0.6,
+        ge=-1,
+        le=1,
+        description="The cosine needed by a fact with no word of the query. It suits the default embedder.",
+    )
+    qdrant_url: str | None = Field(
+        None, repr=False, pattern=r"^https?://\S+$", description="A Qdrant server. Unset: an embedded index."
+    )
+    qdrant_api_key_env: str = Field("QDRANT_API_KEY", description="The variable that holds the server's key.")
+    qdrant_collection: Name = Field(
+        "uptier", description="How its collections' names begin. Each Postgres database needs its own."
+    )
+    index_folder: str | None = Field(
+        None, description="Where the embedded index is kept. Unset: `memory` in `UPTIER_HOME`."
+    )
+    max_facts: int = Field(
+        10_000, ge=1, le=100_000, description="Current facts of one user, or of one knowledge base."
+    )
+    knowledge_writers: list[str] = Field(
+        [], description="The users whose runs may add to their tenant's knowledge base."
+    )
+    days: MemoryDays = Field(default_factory=MemoryDays)
 
 
 class Addresses(Contract):

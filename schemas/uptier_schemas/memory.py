@@ -3,10 +3,15 @@
 from datetime import datetime
 from typing import Literal
 
-from uptier_schemas.base import Contract
+from uptier_schemas.base import Contract, storable
+
+MAX_DAYS = 36_500
+MAX_QUERY_CHARS = 2000
 
 Kind = Literal["instruction", "preference", "decision", "profile", "knowledge"]
 """An instruction is a standing preference, which reaches every run. Knowledge is the whole tenant's."""
+Effect = Literal["added", "refreshed", "superseded"]
+"""A stated fact was new; or repeated one; or took the place of another."""
 
 
 class Remembered(Contract):
@@ -36,3 +41,24 @@ class Recall(Contract):
     facts: tuple[Remembered, ...] = ()
     unavailable: str | None = None
     """Why there was no search. Standing instructions come from Postgres, so they are given even then."""
+
+
+class Inquiry(Contract):
+    """What a client asks of the memory worker: a search, or without a query, to index the tenant anew."""
+
+    tenant: str
+    user: str = ""
+    query: str | None = None
+    limit: int = 0
+
+
+class Answer(Contract):
+    ids: list[str] = []
+    indexed: int = 0
+    error: str | None = None
+
+
+def excerpt_of(query: str) -> str:
+    """A long task says what it wants at its start or at its end."""
+    half, query = MAX_QUERY_CHARS // 2, query.strip()
+    return storable(query if len(query) <= MAX_QUERY_CHARS else f"{query[: half - 1]} {query[-half:]}")

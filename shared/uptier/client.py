@@ -8,7 +8,7 @@ from datetime import datetime
 from decimal import Decimal
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self, get_args
+from typing import TYPE_CHECKING, Any, Self, get_args
 
 from uptier.config import load_config
 from uptier.errors import RefusedError, unknown
@@ -24,6 +24,9 @@ from uptier_schemas.decisions import new_id
 from uptier_schemas.messages import Problem
 from uptier_schemas.routing import PlacedDecision
 from uptier_schemas.runs import Costs, Health, Job, RunReport, RunSummary, Status
+
+if TYPE_CHECKING:
+    from uptier.memory.controls import MemoryControls
 
 Amount = Decimal | int | float | str
 
@@ -111,6 +114,12 @@ class Client:
     @property
     def router(self) -> RouterControls:
         return RouterControls(self.config, self._link, self.tenant)
+
+    @property
+    def memory(self) -> "MemoryControls":
+        from uptier.memory.controls import MemoryControls  # the patterns for secrets are slow to compile
+
+        return MemoryControls(self.config, self._link, self.tenant)
 
     def check_config(self) -> None:
         """Raise a `ConfigError` for any mistake in the tiers, teams or tool modules. Needs no server."""

@@ -50,6 +50,12 @@ class RouterError(UptierError):
     code = "router_unavailable"
 
 
+class MemoryUnavailableError(UptierError):
+    """The index, the embedder or the memory worker is down or slow. A run goes on without a search."""
+
+    code = "memory_unavailable"
+
+
 class LeaseLostError(UptierError):
     """The step was cancelled or now belongs to another worker. This one drops it."""
 

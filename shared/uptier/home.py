@@ -10,8 +10,9 @@ LOCAL_MODELS = {
 }
 LOCAL_CONTEXT_TOKENS = 8192
 
-Need = Literal["servers", "any-workers", "own-workers"]
-"""To read, the servers; to wait for a run, whichever workers are up; to submit, workers with this config."""
+Need = Literal["servers", "any-workers", "own-workers", "memory-worker"]
+"""To read, the servers; to wait for a run, whichever workers are up; to submit, workers with this config;
+to search memory, the one worker that needs no model's key."""
 
 
 def home() -> Path:

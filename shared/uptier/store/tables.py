@@ -280,8 +280,43 @@ facts = Table(
     Column("refreshed_at", Moment, nullable=False, server_default=func.now()),
     _required("expires_at", Moment),
     Column("superseded_by", Id),
+    Column("number", BigInteger, Identity(), nullable=False),
+    _required("gist", Id, "''"),  # a hash of what it says, which a repeat shares
     Index("facts_by_owner", "tenant", "user_id", "kind"),
+    Index("facts_by_gist", "gist", "tenant", "user_id"),
     Index("facts_by_expiry", "expires_at"),
+)
+
+owners = Table(  # of facts
+    "owners",
+    metadata,
+    Column("tenant", Id, primary_key=True),
+    Column("user_id", Id, primary_key=True),
+    _required("version", BigInteger, "1"),
+    Column("changed_at", Moment, nullable=False, server_default=func.now()),
+    Column("forgot_at", Moment),
+    Index("owners_by_change", "changed_at"),
+)
+
+inquiries = Table(
+    "inquiries",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("question", Text),  # cleared when a worker takes it
+    Column("answer", Text),
+    Column("awaited_at", Moment, nullable=False, server_default=func.now()),
+    prefixes=["UNLOGGED"],  # so that no query reaches the write-ahead log, a replica or its archive
+)
+
+promotions = Table(  # the runs that promotion has yet to deal with
+    "promotions",
+    metadata,
+    _belongs_to("run", primary_key=True),
+    _required("attempts", SmallInteger, "0"),
+    _required("overtaken", Boolean, "false"),  # a later run of its user has been applied
+    Column("errand_id", Id),
+    _required("shown", Text, "'[]'"),  # the ids of the facts that the errand was shown, in order
+    _required("small_model", Boolean, "false"),
 )
 
 scratch = Table(

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from uptier_workers.cli import exporting, judging, router, runs, services
+from uptier_workers.cli import exporting, judging, memory, router, runs, services
 
 app = typer.Typer(
     help="Durable background agents that pay for the expensive model only when they need it.",
@@ -18,11 +18,14 @@ router_app = typer.Typer(
     help="Train the router on your own runs, and see what it does.", no_args_is_help=True
 )
 app.add_typer(router_app, name="router", rich_help_panel="Routing")
+memory_app = typer.Typer(help="What is remembered from one session to the next.", no_args_is_help=True)
+app.add_typer(memory_app, name="memory", rich_help_panel="Memory")
 for group, panel, commands in (
     (app, "Runs", runs.COMMANDS),
     (app, "Services", services.COMMANDS),
     (app, "Routing", judging.COMMANDS),
     (router_app, None, (*exporting.COMMANDS, *judging.ROUTER_COMMANDS, *router.COMMANDS)),
+    (memory_app, None, memory.COMMANDS),
 ):
     for command in commands:
         # `eval_` is `eval`: the function must not hide the built-in.

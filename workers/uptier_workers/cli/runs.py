@@ -225,11 +225,11 @@ def _job_options(
     priority: int,
     budget: str | None,
 ) -> dict[str, Any]:
-    who = {"files": files or [], "session": session, "user": user or _login_name(), "team": team}
+    who = {"files": files or [], "session": session, "user": user or login_name(), "team": team}
     return {**who, "tier": tier, "local_only": local_only, "priority": priority, "budget_usd": budget}
 
 
-def _login_name() -> str | None:
+def login_name() -> str | None:
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # a container's user may have no name

@@ -39,7 +39,9 @@ def ensure(config: Config, need: Need) -> Addresses:
     if not _is_met(config, need):
         with _turn():
             servers.start()  # The turn before this one may have been `down`'s.
-            if not _is_met(config, need):
+            if need == "memory-worker":
+                workers.serve_memory(config, servers)
+            elif not _is_met(config, need):
                 workers.refuse_if_busy_with_another(config, addresses.database_url)
                 models.serve(config)
                 workers.serve(config, servers)
@@ -84,6 +86,8 @@ def _is_met(config: Config, need: Need) -> bool:
             return workers.are_up() and not models.have_died()
         case "own-workers":
             return workers.are_serving(config) and models.are_served(config)
+        case "memory-worker":
+            return workers.is_serving_memory(config)
 
 
 def _turn() -> AbstractContextManager[None]:

@@ -17,6 +17,7 @@ from uptier_workers.stack.service import Service
 WORKERS = {
     "worker": ["worker", "--queues", "route,decide,sweep"],
     "tools": ["worker", "--queues", "execute"],
+    "memory": ["worker", "--queues", "memory"],
     "beat": ["beat"],
 }
 
@@ -43,7 +44,13 @@ def are_up() -> bool:
 
 
 def are_serving(config: Config) -> bool:
-    return last_served() == _served(config) and all(each.is_kept() for each in services())
+    return last_served() == _served(config) and are_up() and is_serving_memory(config)
+
+
+def is_serving_memory(config: Config) -> bool:
+    receipt = _memory_file()
+    is_current = receipt.exists() and receipt.read_text() == _memory_settings(config)
+    return is_current and Service(home(), "memory").is_kept()
 
 
 def services() -> list[Service]:
@@ -75,10 +82,19 @@ def serve(config: Config, servers: Servers) -> None:
     """Start the workers that are missing or outdated. Outdated ones finish the steps that they hold."""
     wanted = _served(config)
     outdated = last_served() != wanted
-    starting = [each for each in services() if outdated or not each.is_kept()]
-    if not starting:
-        return
-    write_atomically(_served_file(), wanted.model_copy(update={"ready": False}).model_dump_json())
+    if starting := [each for each in services() if outdated or not each.is_kept()]:
+        write_atomically(_served_file(), wanted.model_copy(update={"ready": False}).model_dump_json())
+        _start(starting, config, servers)
+        write_atomically(_served_file(), wanted.model_dump_json())
+    serve_memory(config, servers)  # a search under another config may have replaced it
+
+
+def serve_memory(config: Config, servers: Servers) -> None:
+    if not is_serving_memory(config):
+        _start([Service(home(), "memory")], config, servers)
+
+
+def _start(starting: list[Service], config: Config, servers: Servers) -> None:
     cwd = config.folder if config.path else _served_file().parent  # one that will not be removed
     environment = _environment(config, servers.addresses)
     earlier = servers.consumers()
@@ -88,7 +104,8 @@ def serve(config: Config, servers: Servers) -> None:
         each.start(Launch(command, str(cwd)), environment)
     consumers = sum(WORKERS[each.name][0] == "worker" for each in starting)
     service.wait_until(lambda: len(servers.consumers() - earlier) >= consumers, *starting)
-    write_atomically(_served_file(), wanted.model_dump_json())
+    if any(each.name == "memory" for each in starting):
+        write_atomically(_memory_file(), _memory_settings(config))
 
 
 def _served(config: Config) -> Served:
@@ -99,6 +116,14 @@ def _served(config: Config) -> Served:
 
 def _served_file() -> Path:
     return home() / "run" / "served.json"
+
+
+def _memory_settings(config: Config) -> str:
+    return fingerprint(Config(memory=config.memory, path=config.path))
+
+
+def _memory_file() -> Path:
+    return home() / "run" / "served-memory"
 
 
 def _environment(config: Config, addresses: Addresses) -> dict[str, str]:

@@ -1,0 +1,170 @@
+"""Long-term memory as the memory worker holds it."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import TypeVar
+
+import structlog
+
+from uptier.errors import MemoryUnavailableError, UptierError
+from uptier.memory.embedder import Embedder
+from uptier.memory.ranking import rank
+from uptier.memory.shelves import Shelves
+from uptier.memory.statements import Statement
+from uptier.store import facts, inquiries
+from uptier.store.database import Database
+from uptier.store.facts import Owner
+from uptier_schemas.config import Config
+from uptier_schemas.memory import Answer, Effect, Fact, Kind, excerpt_of
+
+R = TypeVar("R")
+
+LOADING_SECONDS = 30
+
+_SEARCHES_AT_ONCE = 16
+_FOLLOW_SECONDS = 2
+_LATE_COMMITS = timedelta(seconds=30)  # longer than a transaction may stay open
+
+log = structlog.get_logger()
+
+
+class LongTerm:
+    """Threads may share it. torch and Qdrant are imported only once there is a fact to search."""
+
+    def __init__(self, config: Config, database: Database, embedder: Embedder | None = None) -> None:
+        self._settings, self._database = config.memory, database
+        self._embedder = embedder or Embedder(config.memory.embedder, config.folder)
+        self._shelves = Shelves(config, database, self._embedder)
+        self._places = threading.Semaphore(_SEARCHES_AT_ONCE)
+        self._closed = threading.Event()
+
+    def remember(
+        self,
+        tenant: str,
+        user: str | None,
+        text: str,
+        kind: Kind,
+        *,
+        source_run: str | None,
+        local_only: bool,
+        replaces: Sequence[str] = (),
+    ) -> tuple[Fact, Effect]:
+        """Store what `user` has stated: knowledge for the tenant, any other kind for that user.
+
+        Raises a `RefusedError` for a secret, for a run that may not write it or that precedes a `forget`,
+        and past a limit. It uses neither the embedder nor the index.
+        """
+        statement = Statement(self._settings, tenant, user, text, kind, source_run, local_only, replaces)
+        return self._database.run(statement.store)
+
+    def search(
+        self,
+        tenant: str,
+        user: str | None,
+        query: str,
+        *,
+        local_only: bool,
+        limit: int,
+        timeout_seconds: float,
+    ) -> list[Fact]:
+        """The user's and the tenant's facts that bear on the query, best first."""
+        asker, query = Owner(tenant, user or ""), excerpt_of(query)
+        if not (limit and query and self._database.run(facts.any_recallable, asker, local_only)):
+            return []
+        if not self._embedder.is_loaded:
+            timeout_seconds = max(timeout_seconds, LOADING_SECONDS)
+        ids = self._within(timeout_seconds, partial(self._find, asker, query, local_only, limit))
+        return self._database.run(facts.recallable, asker, ids, local_only)
+
+    def reindex(self, tenant: str) -> int:
+        """Embed all of the tenant's facts again. Returns how many there are."""
+        owners = self._database.run(facts.owners_in, tenant)
+        indexed = sum(self._shelves.mend(owner, afresh=True) for owner in owners)
+        if owners:
+            self._shelves.save()
+        return indexed
+
+    def drop_expired(self) -> int:
+        """Delete the facts that have expired, superseded or not. Returns how many."""
+        self._database.run(inquiries.drop_abandoned)
+        return self._database.run(facts.drop_expired)
+
+    def answer(self, inquiry_id: str) -> None:
+        """Do what a client has asked."""
+        if (asked := self._database.run(inquiries.take, inquiry_id)) is None:
+            return
+        answer = Answer(error="The memory worker met an unexpected error. See its log.")
+        try:
+            if asked.query is None:
+                answer = Answer(indexed=self.reindex(asked.tenant))
+            else:
+                answer = Answer(
+                    ids=self._find(Owner(asked.tenant, asked.user), asked.query, True, asked.limit)
+                )
+        except UptierError as error:
+            answer = Answer(error=str(error))
+        finally:
+            self._database.run(inquiries.answer, inquiry_id, answer)
+
+    def start(self) -> None:
+        """From now on, follow every change in the background, so that searches seldom have to catch up."""
+        threading.Thread(target=self._follow, name="memory", daemon=True).start()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._shelves.close()
+
+    def _find(self, asker: Owner, query: str, local_only: bool, limit: int) -> list[str]:
+        shelves = map(self._shelves.current, dict.fromkeys([asker, asker._replace(user="")]))
+        vector = self._embedder.embed([query], as_query=True)[0]
+        compared = [(each, self._shelves.similarities(each, vector)) for each in shelves if each.entries]
+        return rank(query, compared, local_only, self._settings.min_similarity, limit)
+
+    def _within(self, timeout_seconds: float, work: Callable[[], R]) -> R:
+        """Work that is late goes on, so that the next search finds the model loaded and the index mended."""
+        outcome: Future[R] = Future()
+
+        def run() -> None:
+            try:
+                outcome.set_result(work())
+            except Exception as error:
+                outcome.set_exception(error)
+            finally:
+                self._places.release()
+
+        deadline = time.monotonic() + timeout_seconds
+        if self._places.acquire(timeout=timeout_seconds):
+            threading.Thread(target=run, daemon=True).start()
+        try:
+            return outcome.result(max(deadline - time.monotonic(), 0))
+        except TimeoutError:
+            late = "The search" if self._embedder.is_loaded else "Loading the embedder"
+            raise MemoryUnavailableError(f"{late} took more than {timeout_seconds:g} s.") from None
+
+    def _follow(self) -> None:
+        since, failures = datetime.fromtimestamp(0, UTC), 0
+        seen: dict[Owner, int] = {}
+        while not self._closed.is_set():
+            try:
+                changes = self._database.run(facts.changed, since)
+                self._catch_up(
+                    [owner for owner, version, _ in reversed(changes) if seen.get(owner) != version]
+                )
+                seen, failures = {owner: version for owner, version, _ in changes}, 0
+                since = changes[-1][2] - _LATE_COMMITS if changes else since
+            except Exception as error:
+                why = str(error) if isinstance(error, UptierError) else type(error).__name__
+                log.warning("memory not indexed", why=why)
+                failures += 1
+            self._closed.wait(_FOLLOW_SECONDS * min(2**failures, 32))
+
+    def _catch_up(self, owners: list[Owner]) -> None:
+        for owner in owners:
+            if self._shelves.mend(owner) and not self._embedder.is_loaded:
+                self._embedder.embed(["Warm up."])
+        if owners:
+            self._shelves.save()
