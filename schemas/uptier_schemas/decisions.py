@@ -9,10 +9,12 @@ from uptier_schemas.base import Contract
 from uptier_schemas.messages import AssistantMessage, Reply, ToolCall, ToolResult, Usage, UserMessage
 from uptier_schemas.snapshot import Bill
 
-StepKind = Literal["route", "decide", "execute"]
+StepKind = Literal["recall", "route", "decide", "execute"]
+QUEUE_OF = {"recall": "memory"}
+"""Any other kind of step has a queue of its own name."""
 WaitReason = Literal["budget", "outcome_unknown"]
-Purpose = Literal["work", "eval", "label", "judge"]
-"""A user's job; a case of a suite; or one reply, asked for to label a sample or to judge an answer."""
+Purpose = Literal["work", "eval", "label", "judge", "promote"]
+"""A user's job; a case of a suite; or one reply, to label a sample, judge an answer or promote facts."""
 Cap = Literal["model_calls", "tool_calls", "working_seconds", "output_tokens"]
 
 
@@ -50,7 +52,7 @@ class StepInput(Contract):
     draft: Reply | None = None
     """route: a reply that is not in the thread yet."""
     overflow: str | None = None
-    """route: how the provider said that the thread does not fit."""
+    """How the provider said that the thread does not fit. decide: no larger tier is left, so compact it."""
     tier: int = 0
     """route: the tier that wrote the draft or overflowed. decide: the route's choice."""
     reason: str | None = None
@@ -61,6 +63,8 @@ class StepInput(Contract):
     """decide: offer no tools."""
     cap: Cap | None = None
     """decide: this is the closing call of a run that has reached this cap."""
+    summarise_here: bool = False
+    """decide: a cheaper tier has failed to write the summary."""
 
 
 class Affinity(NamedTuple):
@@ -160,6 +164,7 @@ class Delegation:
     agent: str
     brief: UserMessage
     first: StepKind
+    memories: UserMessage | None
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import ConfigDict, Field, TypeAdapter
 
 from uptier_schemas.base import Contract
+from uptier_schemas.memory import Recall
 
 
 class Text(Contract):
@@ -32,11 +33,20 @@ class ToolCall(Contract):
 Part = Annotated[Text | Reasoning | ToolCall, Field(discriminator="kind")]
 
 
+class Segment(Contract):
+    """From here on, models are shown this message in place of those before `keep_from`."""
+
+    keep_from: int
+
+
 class UserMessage(Contract):
     role: Literal["user"] = "user"
     text: str
     note: bool = False
     """Uptier wrote it, within a turn. Any other user message starts a turn."""
+    recall: Recall | None = None
+    """The note gives these memories."""
+    segment: Segment | None = None
 
 
 class AssistantMessage(Contract):
@@ -50,6 +60,10 @@ class AssistantMessage(Contract):
     @property
     def calls(self) -> list[ToolCall]:
         return [part for part in self.parts if isinstance(part, ToolCall)]
+
+    def without_reasoning(self) -> "AssistantMessage":
+        """For showing it after other messages than those to which its signed blocks are bound."""
+        return AssistantMessage(parts=tuple(part for part in self.parts if not isinstance(part, Reasoning)))
 
 
 Problem = Literal["invalid", "failed", "stopped"]

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, field_validator
 
 from uptier_schemas.base import Contract, Money, Usd, storable
 from uptier_schemas.decisions import Cap, WaitReason
+from uptier_schemas.memory import Recall
 from uptier_schemas.messages import AssistantMessage, Problem, Usage
 
 MAX_TASK_CHARS = 1_000_000
@@ -81,6 +82,8 @@ class Thread(Contract):
     agent: str
     tool_calls: list[ToolUse]
     rejected_drafts: list[AssistantMessage]
+    compactions: list[int]
+    """The places at which it began a new segment."""
     retrying: str | None
     """Why a step of this thread is waiting for another attempt."""
 
@@ -125,6 +128,7 @@ class RunReport(RunSummary):
     threads: list[Thread]
     """The lead's comes first."""
     waiting_for: list[Question]
+    recall: Recall
 
 
 class CostLine(Usage):

@@ -8,7 +8,7 @@ from pydantic import Field
 from pydantic_core import to_json
 
 from uptier_schemas.base import Contract
-from uptier_schemas.config import RouterMode
+from uptier_schemas.config import RouterMode, ShortTermConfig
 from uptier_schemas.messages import Usage
 
 DELEGATE = "delegate"
@@ -129,6 +129,7 @@ class Snapshot(Contract):
     """For a team with a fixed order: the lead then delegates in that order, and calls no model."""
     lock_scope: Literal["agent", "session"]
     router_mode: RouterMode = "live"
+    short_term: ShortTermConfig = Field(default_factory=ShortTermConfig)
     page_chars: int
     """A longer result is stored whole, and the model reads it in pages of this size."""
     project: Project | None = None

@@ -14,9 +14,9 @@ import orjson
 
 from uptier.errors import ConfigError, UnreachableError
 from uptier.pool import Pool
-from uptier_schemas.decisions import Ready
+from uptier_schemas.decisions import QUEUE_OF, Ready
 
-QUEUES = ("route", "decide", "execute", "sweep")
+QUEUES = ("route", "decide", "execute", "sweep", "memory")
 TRANSPORT_OPTIONS = {
     "ack_emulation": False,  # the sweeper owns redelivery
     "priority_steps": [0],  # and admission owns priorities
@@ -79,10 +79,13 @@ class Broker:
     def announce(self, steps: list[Ready], queue: str | None = None) -> None:
         """Each on the queue of its kind, unless another is named."""
         if steps:
-            self._send([(kind, queue or kind, step) for kind, step in steps])
+            self._send([(kind, queue or QUEUE_OF.get(kind, kind), step) for kind, step in steps])
 
     def probe(self, queue: str, sent_before: str) -> None:
         self._send([("probe", queue, (queue, sent_before))])
+
+    def inquire(self, inquiry_id: str) -> None:
+        self._send([("answer", "memory", (inquiry_id,))])
 
     def close(self) -> None:
         self._producers.close()

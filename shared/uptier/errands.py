@@ -9,7 +9,7 @@ from uptier.errors import UptierError
 from uptier.loop.endings import say
 from uptier.purse import Plan
 from uptier_schemas.decisions import Purpose
-from uptier_schemas.messages import AssistantMessage, Message, Reasoning, Reply
+from uptier_schemas.messages import AssistantMessage, Message, Reply
 from uptier_schemas.orders import Order
 from uptier_schemas.snapshot import Agent, Snapshot, Tier
 
@@ -41,21 +41,21 @@ def ask(
     """What `tier` says next, as `agent`, after `messages`. The same question is only ever paid for once."""
     if local_only and not tier.local:
         raise NoVerdictError(f"it is local_only, and {tier.name} is not local")
-    run = yield _order(purpose, tier, agent, messages, local_only)
+    run = yield order_for(purpose, tier, agent, messages, local_only)
     if run.answer is None:
         why = "the thread does not fit" if run.error_code == "context_overflow" else run.error
         raise NoVerdictError(f"{tier.name} gave no reply: {why or f'its run is {run.status}'}")
     if not run.model_calls:  # a constrained supervisor hands on a report without being asked
         return Reply(message=say(run.answer))
     reply = Reply.model_validate_json(run.answer)
-    return Reply(message=_without_reasoning(reply.message), stop=reply.stop)
+    return Reply(message=reply.message.without_reasoning(), stop=reply.stop)
 
 
-def _order(
+def order_for(
     purpose: Purpose, tier: Tier, agent: Agent, messages: Sequence[Message], local_only: bool
 ) -> Order:
     # A signed block is bound to the request that it was made in, and providers refuse an empty message.
-    plain = (_without_reasoning(each) if isinstance(each, AssistantMessage) else each for each in messages)
+    plain = (each.without_reasoning() if isinstance(each, AssistantMessage) else each for each in messages)
     prefix = tuple(each for each in plain if not isinstance(each, AssistantMessage) or each.parts)
     agent = agent.model_copy(update={"min_tier": 0, "prompt": agent.prompt.strip() or "Help the user."})
     tier = tier.model_copy(update={"cache_ttl": "5m"})  # nothing follows an errand
@@ -82,7 +82,3 @@ def _order(
         snapshot=snapshot,
         prefix=prefix,
     )
-
-
-def _without_reasoning(message: AssistantMessage) -> AssistantMessage:
-    return AssistantMessage(parts=tuple(part for part in message.parts if not isinstance(part, Reasoning)))

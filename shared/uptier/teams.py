@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from uptier.errors import ConfigError, RefusedError, unknown
 from uptier.project import project_of
-from uptier.tools import stored
+from uptier.tools import scratch, stored
 from uptier.tools.registry import BUILT_IN_NAMES, Toolbox
 from uptier_schemas.config import SUPERVISOR, AgentConfig, Config, TeamConfig
 from uptier_schemas.snapshot import DELEGATE, Agent, Snapshot, Tier, ToolSpec
@@ -27,13 +27,22 @@ _BUILT_IN = {
         description="Look up general facts, or read an attached file",
         prompt="You are a researcher. Find the facts that you are asked for, with your tools where they"
         " help, and report them with their sources." + _GROUND_RULES,
-        tools=["read_file", "now", "*"],
+        tools=["read_file", "now", *scratch.TOOLS, "*"],
     ),
     "analyst": AgentConfig(
         description="Query the database with SQL, or calculate numbers",
         prompt="You are a data analyst. Get every figure from your tools and never guess one. Look at the"
         " tables before you query them. Report the result and how you got it." + _GROUND_RULES,
-        tools=["list_tables", "describe_table", "query", "calculate", "read_file", "now", "*"],
+        tools=[
+            "list_tables",
+            "describe_table",
+            "query",
+            "calculate",
+            "read_file",
+            "now",
+            *scratch.TOOLS,
+            "*",
+        ],
     ),
     "coder": AgentConfig(
         description="Write program code",
@@ -86,6 +95,7 @@ def build_snapshot(config: Config, team_name: str, tiers: tuple[Tier, ...], tool
         order=tuple(team.agents) if has_supervisor and team.fixed_order else (),
         lock_scope=config.lock_scope,
         router_mode=config.router.mode,
+        short_term=config.short_term,
         page_chars=min(_MAX_PAGE_CHARS, smallest_window // 2),
         project=project_of(config) if config.uses_local_stack else None,
     )
@@ -150,7 +160,7 @@ def _tools(agent: str, settings: AgentConfig, toolbox: Toolbox, tiers: tuple[Tie
 def _delegation(about: Mapping[str, str], specialists: Mapping[str, Agent]) -> ToolSpec:
     lines = ["Give a brief to a specialist, and get its report."]
     for name, agent in specialists.items():
-        tools = [tool for tool in agent.tools if tool != stored.read_result.name]
+        tools = [tool for tool in agent.tools if tool not in (stored.read_result.name, *scratch.TOOLS)]
         lines.append(f"- {name}: {about[name]}" + (f" (tools: {', '.join(tools)})" if tools else ""))
     properties = {"agent": {"type": "string", "enum": list(specialists)}, "brief": {"type": "string"}}
     parameters = {

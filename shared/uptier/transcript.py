@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from uptier_schemas.memory import Recall
 from uptier_schemas.messages import (
     AssistantMessage,
     Message,
+    Segment,
     ToolCall,
     ToolResult,
     UserMessage,
@@ -23,6 +25,7 @@ class Round:
     """A reply that called tools, and their results."""
 
     reply: AssistantMessage
+    seq: int
     results: list[ToolResult] = field(default_factory=list)
 
     @property
@@ -34,40 +37,92 @@ class Transcript:
     def __init__(self, messages: Iterable[Message] = ()) -> None:
         self.messages: list[Message] = []
         self.call_ids: set[str] = set()
+        self.replies = 0
         self.request = ""
         """The user message that began the current turn."""
+        self.memories: UserMessage | None = None
+        """What was recalled for it."""
         self.rounds: list[Round] = []
         """Those of the current turn."""
-        self.replies = 0
+        self.window: list[Message] = []
+        """What a model is shown: the current segment."""
+        self.shown: list[int] = []
+        """The place in the thread of each of those."""
+        self.keep_from = 0
+        self.last_note: UserMessage | None = None
+        """The note that began the current segment."""
+        self._segment_seq = 0
+        self._opening: list[int] = []
+        self._window_bytes = 0
         self._bytes_before = [0]
         self._encoded: dict[str, list[bytes]] = {}
-        self.extend(message.model_dump_json() for message in messages)
+        self.extend(message.model_dump_json(exclude_none=True) for message in messages)
 
     def extend(self, bodies: Iterable[str]) -> None:
         for body in bodies:
-            message = parse_message(body)
+            message, seq, size = parse_message(body), len(self.messages), len(body.encode())
             self.messages.append(message)
-            self._bytes_before.append(self._bytes_before[-1] + len(body.encode()))
+            self._bytes_before.append(self._bytes_before[-1] + size)
             self.replies += message.role == "assistant"
             match message:
+                case UserMessage(segment=Segment(keep_from=keep_from)):
+                    self._begin_segment(message, seq, keep_from)
+                    continue
                 case UserMessage(note=False):
-                    self.request, self.rounds = message.text, []
+                    self.request, self.memories, self.rounds, self._opening = message.text, None, [], [seq]
+                case UserMessage(recall=Recall()):
+                    self.memories = message
+                    self._opening.append(seq)
                 case AssistantMessage() if calls := message.calls:
                     self.call_ids.update(call.id for call in calls)
-                    self.rounds.append(Round(message))
+                    self.rounds.append(Round(message, seq))
                 case ToolResult():
                     self.rounds[-1].results.append(message)
+            self.window.append(message)
+            self.shown.append(seq)
+            self._window_bytes += size
+
+    def dropped_by(self, keep_from: int) -> list[int]:
+        """What a new segment would no longer show. The current request and its memories always stay."""
+        replaced = self._segment_seq if self.last_note else None
+        return [
+            seq for seq in self.shown if (seq < keep_from and seq not in self._opening) or seq == replaced
+        ]
+
+    def _begin_segment(self, note: UserMessage, note_seq: int, keep_from: int) -> None:
+        kept = sorted(set(self.shown) - set(self.dropped_by(keep_from)))
+        self.shown = [
+            *(seq for seq in kept if seq < keep_from),
+            note_seq,
+            *(seq for seq in kept if seq >= keep_from),
+        ]
+        shown = (self.messages[seq] for seq in self.shown)
+        self.window = [
+            each.without_reasoning() if isinstance(each, AssistantMessage) else each for each in shown
+        ]
+        self._window_bytes = sum(
+            len(each.model_dump_json(exclude_none=True).encode()) for each in self.window
+        )
+        self.keep_from, self.last_note, self._segment_seq, self._encoded = keep_from, note, note_seq, {}
+
+    def continues(self, length: int) -> bool:
+        """Whether the window still begins with what it was when the thread had this length."""
+        return length > self._segment_seq
+
+    def bytes_of(self, places: range) -> int:
+        return self._bytes_before[places.stop] - self._bytes_before[places.start]
 
     def bytes_from(self, seq: int) -> int:
-        return self._bytes_before[-1] - self._bytes_before[seq]
+        """What the window has gained since the thread had this length."""
+        return self.bytes_of(range(seq, len(self.messages))) if self.continues(seq) else self._window_bytes
 
     def encoded(self, wire: str, encode: Callable[[Message, Message | None], bytes]) -> list[bytes]:
-        """Each message in a provider's form, given the one before it. Kept, so also stable for the cache."""
+        """The window in a provider's form, given each message and the last. Kept, so stable for the cache."""
         if wire not in self._encoded:
             self._encoded = {wire: []}  # a thread never returns to a tier that it has left
-        pieces = self._encoded[wire]
-        for seq in range(len(pieces), len(self.messages)):
-            pieces.append(encode(self.messages[seq], self.messages[seq - 1] if seq else None))
+        pieces, window = self._encoded[wire], self.window
+        for place in range(len(pieces), len(window)):
+            pieces.append(encode(window[place], window[place - 1] if place else None))
         return pieces
 
 
@@ -103,4 +158,5 @@ class Transcripts:
     @staticmethod
     def _weight(transcript: Transcript) -> int:
         """Roughly its memory: the text twice, as objects and encoded, and each object's overhead."""
-        return 2 * transcript.bytes_from(0) + 1500 * len(transcript.messages)
+        count = len(transcript.messages)
+        return transcript.bytes_of(range(count)) + transcript.bytes_from(0) + 1500 * count

@@ -1,8 +1,8 @@
-"""The Celery app: three step tasks, and the sweeper with its probe."""
+"""The Celery app: the step tasks, the sweeper with its probe, and memory's jobs."""
 
 import logging
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
 import orjson
 import structlog
@@ -10,9 +10,14 @@ from celery import Celery, signals
 from kombu.transport import TRANSPORT_ALIASES
 
 from uptier.broker import TRANSPORT_OPTIONS, qualified
+from uptier.errors import UnreachableError
 from uptier.loop.runtime import Runtime, frames_of
+from uptier.memory.expiry import expire
+from uptier.memory.longterm import LongTerm
+from uptier.memory.promotion import Promoter
+from uptier.store.database import Database
 from uptier_schemas.config import Config
-from uptier_schemas.decisions import StepId
+from uptier_schemas.decisions import StepId, StepKind
 
 log = structlog.get_logger()
 
@@ -21,7 +26,6 @@ TRANSPORT_ALIASES.update(dict.fromkeys(("redis", "rediss"), "uptier_workers.tran
 
 def create_app(config: Config, broker_url: str) -> Celery:
     app = Celery("uptier", broker=broker_url, set_as_current=True)
-    sweep_seconds = config.workers.sweep_seconds
     app.conf.update(
         broker_transport_options=TRANSPORT_OPTIONS,
         broker_connection_max_retries=None,
@@ -36,30 +40,26 @@ def create_app(config: Config, broker_url: str) -> Celery:
         worker_redirect_stdouts=False,
         beat_scheduler="celery.beat:Scheduler",  # it keeps no file, and two of it do no harm
         beat_schedule={
-            "sweep": {
-                "task": qualified("sweep"),
-                "schedule": sweep_seconds,
-                "options": {
-                    "queue": qualified("sweep"),
-                    "expires": max(60, 2 * sweep_seconds),
-                    "retry": False,
-                },
-            }
+            "sweep": _periodic("sweep", "sweep", config.workers.sweep_seconds),
+            "promote": _periodic("promote", "memory", config.memory.promote_seconds),
+            "expire": _periodic("expire", "memory", config.memory.expire_seconds),
         },
     )
     signals.setup_logging.connect(lambda **_: None, weak=False)  # keeps Celery from replacing our logging
     return app
 
 
-def register_tasks(app: Celery, runtime: Runtime) -> None:
-    def route(run_id: str, thread_id: str, seq: int, hop: int) -> None:
-        runtime.step("route", StepId(run_id, thread_id, seq, hop))
+def _periodic(task: str, queue: str, every_seconds: float) -> dict[str, object]:
+    options = {"queue": qualified(queue), "expires": max(60, 2 * every_seconds), "retry": False}
+    return {"task": qualified(task), "schedule": every_seconds, "options": options}
 
-    def decide(run_id: str, thread_id: str, seq: int, hop: int) -> None:
-        runtime.step("decide", StepId(run_id, thread_id, seq, hop))
 
-    def execute(run_id: str, thread_id: str, seq: int, hop: int) -> None:
-        runtime.step("execute", StepId(run_id, thread_id, seq, hop))
+def register_tasks(app: Celery, runtime: Runtime, memory: LongTerm | None) -> None:
+    def step_task(kind: StepKind) -> Callable[[str, str, int, int], None]:
+        def step(run_id: str, thread_id: str, seq: int, hop: int) -> None:
+            runtime.step(kind, StepId(run_id, thread_id, seq, hop))
+
+        return step
 
     def sweep() -> None:
         runtime.sweep()
@@ -67,10 +67,29 @@ def register_tasks(app: Celery, runtime: Runtime) -> None:
     def probe(queue: str, sent_before: str) -> None:
         runtime.probe(queue, sent_before)
 
-    for task in (route, decide, execute):
-        app.task(name=qualified(task.__name__), Strategy=staticmethod(_dispatch_directly))(task)
+    for kind in get_args(StepKind):
+        app.task(name=qualified(kind), Strategy=staticmethod(_dispatch_directly))(step_task(kind))
     for job in (sweep, probe):
         app.task(name=qualified(job.__name__))(job)
+    if memory:
+
+        @app.task(name=qualified("answer"))  # type: ignore[untyped-decorator]
+        def answer(inquiry_id: str) -> None:
+            memory.answer(inquiry_id)
+
+
+def register_memory_jobs(app: Celery, config: Config, database: Database, memory: LongTerm) -> None:
+    def register(name: str, job: Callable[[], None]) -> None:
+        def run() -> None:
+            try:
+                job()
+            except UnreachableError as error:
+                log.warning("job skipped", job=name, why=str(error))
+
+        app.task(name=qualified(name))(run)
+
+    register("promote", Promoter(config, database, memory).tick)
+    register("expire", lambda: expire(memory, database))
 
 
 def _dispatch_directly(task: Any, app: Celery, consumer: Any, **_: object) -> Callable[..., None]:

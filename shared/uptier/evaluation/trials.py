@@ -17,6 +17,7 @@ from uptier.purse import Plan, Purse
 from uptier.store import bundles, orders
 from uptier.store.orders import RunState
 from uptier.teams import DEFAULT_TEAM
+from uptier.tools import scratch
 from uptier_schemas.orders import Order
 from uptier_schemas.runs import Job
 from uptier_schemas.snapshot import Snapshot, Tier
@@ -195,4 +196,7 @@ class _Evaluation:
 
 def _with_side_effects(team: Snapshot) -> list[str]:
     specialists = (agent for agent in team.agents.values() if not agent.specialists)
-    return sorted({tool.name for agent in specialists for tool in agent.tools.values() if not tool.read_only})
+    return sorted(
+        {tool.name for agent in specialists for tool in agent.tools.values() if not tool.read_only}
+        - scratch.TOOLS.keys()
+    )

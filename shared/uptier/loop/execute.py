@@ -4,15 +4,16 @@ import time
 
 from pydantic_core import to_json
 
-from uptier.errors import InvalidArgumentsError
+from uptier.errors import InvalidArgumentsError, ToolError
 from uptier.loop import endings
 from uptier.loop.leases import Lease
 from uptier.loop.situation import Situation
 from uptier.project import what_differs
 from uptier.store import claims, sessions, texts
+from uptier.store import scratch as notes
 from uptier.store.commits import Work
 from uptier.store.database import Database
-from uptier.tools import stored
+from uptier.tools import scratch, stored
 from uptier.tools.definition import ToolContext
 from uptier.tools.processes import ToolInterruptedError, ToolProcess, ToolProcesses
 from uptier_schemas.base import storable
@@ -21,6 +22,7 @@ from uptier_schemas.messages import Problem, ToolCall, ToolResult
 from uptier_schemas.snapshot import Project, ToolSpec
 
 _ATTEMPTS_AFTER_AN_INTERRUPTION = 3
+_IN_WORKER = stored.TOOLS | scratch.TOOLS
 
 
 class Executor:
@@ -41,8 +43,8 @@ class Executor:
             return _not_run(situation, call, endings.cap_notice("tool_calls"))
         if claim.working_seconds >= claim.max_working_seconds:
             return _not_run(situation, call, endings.cap_notice("working_seconds"))
-        if call.name in stored.TOOLS:
-            return Work(self._read_stored(situation, call))
+        if call.name in _IN_WORKER:
+            return Work(self._run_in_worker(situation, call))
         if difference := what_differs(situation.snapshot.project, self._project):
             return Work(
                 Fail(
@@ -54,18 +56,31 @@ class Executor:
         with self._processes.borrow() as process:
             return self._run(situation, call, lease, process)
 
-    def _read_stored(self, situation: Situation, call: ToolCall) -> Deliver:
-        tool = stored.TOOLS[call.name]
+    def _run_in_worker(self, situation: Situation, call: ToolCall) -> Deliver:
+        tool = _IN_WORKER[call.name]
+        context = self._shelf(situation) if call.name in stored.TOOLS else self._pad(situation)
+        try:
+            return _deliver(situation, call, tool(**tool.bind(to_json(call.arguments), context)), None)
+        except ToolError as error:
+            problem: Problem = "invalid" if isinstance(error, InvalidArgumentsError) else "failed"
+            return _deliver(situation, call, storable(str(error)), problem)
+
+    def _shelf(self, situation: Situation) -> stored.Shelf:
         run, session_id = self._database.run, situation.claim.session_id
-        shelf = stored.Shelf(
+        return stored.Shelf(
             sizes=lambda kind: run(texts.sizes, session_id, kind),
             excerpt=lambda kind, name, start, stop: run(texts.read, session_id, kind, name, start, stop),
             page_chars=situation.snapshot.page_chars,
         )
-        try:
-            return _deliver(situation, call, tool(**tool.bind(to_json(call.arguments), shelf)), None)
-        except InvalidArgumentsError as error:
-            return _deliver(situation, call, storable(str(error)), "invalid")
+
+    def _pad(self, situation: Situation) -> scratch.Pad:
+        run, session_id = self._database.run, situation.claim.session_id
+        ttl_seconds = 3600 * situation.snapshot.short_term.scratch_hours
+        return scratch.Pad(
+            names=lambda: run(notes.names, session_id),
+            read=lambda name: run(notes.read, session_id, name),
+            write=lambda name, text: run(notes.write, session_id, name, text, ttl_seconds),
+        )
 
     def _run(self, situation: Situation, call: ToolCall, lease: Lease, process: ToolProcess) -> Work:
         claim, spec = situation.claim, process.stricter(situation.agent.tools[call.name])

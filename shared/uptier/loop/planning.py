@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
-from uptier.loop import endings, replies
+from uptier.loop import compaction, endings, replies
+from uptier.loop.compaction import Summarise
 from uptier.loop.situation import Situation
 from uptier.routing.evidence import Demand
+from uptier.routing.policy import DOES_NOT_FIT
 from uptier_schemas.decisions import Cap, Continue, Outcome, StepInput
 from uptier_schemas.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
 from uptier_schemas.snapshot import DELEGATE
@@ -22,7 +24,7 @@ class Ask:
     """Set for the closing call of a run that has reached this cap."""
 
 
-def plan(situation: Situation) -> Ask | Outcome:
+def plan(situation: Situation) -> Ask | Summarise | Outcome:
     claim, standing = situation.claim, situation.standing
     given = claim.input
     if standing.calls_no_model:
@@ -31,23 +33,29 @@ def plan(situation: Situation) -> Ask | Outcome:
     cap = given.cap or situation.cap_reached
     if cap and (claim.parent or claim.model_calls >= claim.max_model_calls):
         return endings.stop_at_cap(situation, cap)
-    if cap and isinstance(situation.transcript.messages[-1], ToolResult):
+    if cap and isinstance(situation.transcript.window[-1], ToolResult):
         note = f"{endings.cap_notice(cap)} Give your best answer now, and say what is missing."
         closing = StepInput(tier=given.tier, reason=given.reason, cap=cap)
         return Continue("decide", closing, UserMessage(text=note, note=True))
 
     choice = standing.choose([Demand(given.tier, given.reason or "")], situation.prompt_tokens)
+    tier = choice.tier if choice else standing.permitted()[-1]
+    reason = (
+        given.reason if given.reason and tier == given.tier else choice.reason if choice else DOES_NOT_FIT
+    )
+    then = StepInput(tier=tier, reason=reason, answer_only=given.answer_only, cap=given.cap)
+    if compacted := compaction.compact(situation, then, must=choice is None or bool(given.overflow)):
+        return compacted
     if choice is None:
         return endings.stop_at_cap(situation, cap) if cap else endings.out_of_context(situation, None)
     if situation.snapshot.tiers[choice.tier].constrained and (report := _last_report(situation)):
         return endings.pass_on(situation, report)  # so small a model would only garble it
-    reason = given.reason if given.reason and choice.tier == given.tier else choice.reason
     answer_only = bool(cap) or given.answer_only or _is_hopeless(situation, choice.tier)
     return Ask(choice.tier, reason, answer_only, cap)
 
 
 def _last_report(situation: Situation) -> str | None:
-    last = situation.transcript.messages[-1]
+    last = situation.transcript.window[-1]
     return (
         last.text
         if situation.agent.specialists and isinstance(last, ToolResult) and not last.problem
@@ -86,7 +94,7 @@ def _next_in_order(situation: Situation) -> Outcome:
 
 
 def _earlier_turns(messages: list[Message]) -> list[str]:
-    requests = [each.text for each in messages if isinstance(each, UserMessage)]
+    requests = [each.text for each in messages if isinstance(each, UserMessage) and not each.note]
     answers = [each.text for each in messages if isinstance(each, AssistantMessage) and not each.calls]
     turns = [
         f"Earlier, the user asked:\n{asked}\nThe answer was:\n{told}"

@@ -53,7 +53,7 @@ def act_on(situation: Situation, reply: Reply, tier: int) -> Action:
         return fan_out(situation, message, tier)
     if message.text:
         return endings.answer(situation, message, "output_tokens" if reply.stop == "length" else None)
-    if situation.transcript.messages[-1] != _NUDGE:
+    if situation.transcript.window[-1] != _NUDGE:
         return Continue("decide", StepInput(tier=tier, reason="empty reply", rejected=message), _NUDGE)
     fix = (
         "Raise the tier's max_output_tokens."
@@ -93,9 +93,8 @@ def _delegation(situation: Situation, call: ToolCall) -> Delegation | ToolResult
         if brief.strip() == request.strip()
         else f"The user's request:\n{request}\n\nYour brief:\n{brief}"
     )
-    return Delegation(
-        call.id, agent, UserMessage(text=storable(text)), situation.standing_of(agent).next_step
-    )
+    first = situation.standing_of(agent).next_step
+    return Delegation(call.id, agent, UserMessage(text=storable(text)), first, situation.transcript.memories)
 
 
 def _refuse(call: ToolCall, why: str, problem: Problem = "invalid") -> ToolResult:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from uptier.errors import RouterError
-from uptier.loop import endings, replies
+from uptier.loop import compaction, replies
 from uptier.loop.situation import Situation
 from uptier.routing import advice, evidence
 from uptier.routing.evidence import Demand
@@ -38,7 +38,7 @@ def route(situation: Situation, predict: Predict) -> Work:
     live, shadow = _consult(situation, predict)
     choice = _choose(situation, live)
     if choice is None or (given.overflow and choice.tier <= given.tier):
-        return Work(endings.out_of_context(situation, given.overflow))
+        return Work(compaction.or_give_up(situation, given.overflow))
     shadow_choice = _choose(situation, shadow) if shadow.bundle else None
     tiers, affinity = situation.snapshot.tiers, situation.claim.affinity
     decision = Decision(

@@ -15,6 +15,7 @@ from uptier.loop import endings
 from uptier.loop.decide import Decider
 from uptier.loop.execute import Executor
 from uptier.loop.leases import Lease, Leases
+from uptier.loop.recall import Searchable, recall
 from uptier.loop.route import Predict, route
 from uptier.loop.situation import Situation
 from uptier.project import project_of
@@ -43,7 +44,9 @@ def _unless_postgres_is_down() -> Iterator[None]:
 
 
 class Runtime:
-    def __init__(self, config: Config, addresses: Addresses, predict: Predict) -> None:
+    def __init__(
+        self, config: Config, addresses: Addresses, predict: Predict, memory: Searchable | None = None
+    ) -> None:
         self._settings = config.workers
         self._config = config
         self._database = database = Database(addresses.database_url, patience_seconds=_PATIENCE_SECONDS)
@@ -55,6 +58,7 @@ class Runtime:
         self._decider = Decider(database, self._steps, self._settings)
         self._executor = Executor(database, ToolProcesses(config), project_of(config))
         self._predict = predict
+        self._memory = memory
         self._snapshot = lru_cache(maxsize=256)(lambda key: database.run(sessions.load_snapshot, key))
 
     def step(self, kind: StepKind, step: StepId) -> None:
@@ -81,10 +85,11 @@ class Runtime:
         self._requeue(
             database.run(sweeps.requeue_expired_and_due, settings.lease_seconds), "due or lease expired"
         )
-        overdue = database.run(
-            sweeps.requeue_overdue_routes, self._config.router.timeout_seconds, settings.silence_seconds
-        )
-        self._requeue(overdue, "router worker late", "decide")
+        for queue, patience in (("route", self._config.router), ("memory", self._config.memory)):
+            overdue = database.run(
+                sweeps.requeue_overdue, queue, patience.timeout_seconds, settings.silence_seconds
+            )
+            self._requeue(overdue, f"{queue} worker late", "decide")
         self._broker.announce(database.run(admission.admit, settings.max_active_runs))
         for queue, sent_before in database.run(
             sweeps.probes_to_send, settings.sweep_seconds, settings.lease_seconds
@@ -137,6 +142,8 @@ class Runtime:
             return Work(Fail("attempts_exhausted", why))
         try:
             match claim.kind:
+                case "recall":
+                    return Work(recall(situation, self._database, self._memory, self._config.memory))
                 case "route":
                     return route(situation, self._predict)
                 case "decide":

@@ -6,7 +6,7 @@ from uptier.routing import waits
 from uptier.routing.policy import Standing
 from uptier.routing.pricing import Outlook
 from uptier.transcript import BYTES_PER_TOKEN, Transcript
-from uptier_schemas.decisions import Cap, Claim
+from uptier_schemas.decisions import Affinity, Cap, Claim
 from uptier_schemas.snapshot import Agent, Snapshot
 
 
@@ -28,17 +28,26 @@ class Situation:
         return Standing(self.snapshot, agent, self.claim.locks, self.claim.pin, self.claim.local_only)
 
     @property
+    def counted(self) -> Affinity | None:
+        """The last call, if its tokens were counted and the next prompt will begin with them."""
+        affinity = self.claim.affinity
+        return (
+            affinity
+            if affinity and affinity.tokens and self.transcript.continues(affinity.messages)
+            else None
+        )
+
+    @property
     def prompt_tokens(self) -> int:
         """What the last call was counted at, and an estimate for what has been added since."""
-        affinity = self.claim.affinity
-        if affinity and affinity.tokens:
+        if affinity := self.counted:
             return affinity.tokens + self.transcript.bytes_from(affinity.messages) // BYTES_PER_TOKEN
         return (self.agent.prefix_bytes + self.transcript.bytes_from(0)) // BYTES_PER_TOKEN
 
     @property
     def warm_tokens(self) -> int:
         """What the model of the last call still has in its cache."""
-        affinity, idle_seconds = self.claim.affinity, self.claim.idle_seconds
+        affinity, idle_seconds = self.counted, self.claim.idle_seconds
         return affinity.tokens if affinity and (idle_seconds or 0) < affinity.ttl_seconds else 0
 
     @property

@@ -11,6 +11,7 @@ from uptier.errors import ContextOverflowError
 from uptier.providers import base, failures
 from uptier.providers.base import CallReader, Completion, Prompt
 from uptier.providers.http import Server, read_stream
+from uptier.routing.pricing import FIVE_MINUTES, ONE_HOUR
 from uptier_schemas.base import well_formed
 from uptier_schemas.messages import (
     AssistantMessage,
@@ -27,8 +28,11 @@ from uptier_schemas.messages import (
 from uptier_schemas.snapshot import Agent, Tier
 
 API_VERSION = "2026-10-21"
-_SHORT_BREAKPOINT = b',"cache_control":{"type":"ephemeral"}}'
-_LONG_BREAKPOINT = b',"cache_control":{"type":"ephemeral","ttl":"1h"}}'
+_BREAKPOINTS = {
+    0: b"}",
+    FIVE_MINUTES: b',"cache_control":{"type":"ephemeral"}}',
+    ONE_HOUR: b',"cache_control":{"type":"ephemeral","ttl":"1h"}}',
+}
 _DELTA_FIELDS = {
     "text_delta": "text",
     "thinking_delta": "thinking",
@@ -48,14 +52,14 @@ class AnthropicProvider:
         key = (prompt.snapshot_id, prompt.agent.name)
         if key not in self._openings:
             self._openings[key] = self._opening(prompt.agent)
-        messages = prompt.transcript.messages
+        messages = prompt.transcript.window
         pieces = prompt.transcript.encoded(self.account, self._piece).copy()
         # Mark this request's end, and the last request's too: after many parallel calls, that one is
         # further back than the provider looks by itself.
         last_reply = next(
             (seq for seq in reversed(range(len(messages))) if messages[seq].role == "assistant"), 0
         )
-        mark = _LONG_BREAKPOINT if prompt.cached_for_an_hour else _SHORT_BREAKPOINT
+        mark = _BREAKPOINTS[prompt.ttl_seconds]
         for seq in (len(pieces) - 1, last_reply - 1):
             if seq >= 0:
                 pieces[seq] = pieces[seq][:-1] + mark

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from pydantic_core import from_json
 
 from uptier.errors import ModelError
+from uptier.routing.pricing import FIVE_MINUTES
 from uptier.transcript import Transcript
 from uptier_schemas.base import well_formed
 from uptier_schemas.messages import Reply, ToolCall, Usage
@@ -28,7 +29,8 @@ class Prompt:
     counted_tokens: int = 0
     counted_messages: int = 0
     """What this same model counted at the thread's last call, and how many messages that was for."""
-    cached_for_an_hour: bool = False
+    ttl_seconds: int = FIVE_MINUTES
+    """How long to cache it, where that is asked for. 0: nothing will follow it."""
 
 
 class Completion(NamedTuple):

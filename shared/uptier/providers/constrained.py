@@ -12,19 +12,19 @@ from pydantic_core import from_json, to_json
 
 from uptier.providers.base import CallReader, Prompt
 from uptier.providers.openai import Assembly, OpenAIProvider
-from uptier.tools import stored
+from uptier.tools import scratch, stored
 from uptier_schemas.messages import AssistantMessage, Message, Part, Text, ToolResult
 from uptier_schemas.snapshot import DELEGATE, ToolSpec
 
 _REMINDER_CHARS = 1000
-_NOT_FIRST = (*stored.TOOLS, "describe_table")  # it would answer from the sample rows
+_NOT_FIRST = (*stored.TOOLS, *scratch.TOOLS, "describe_table")  # it would answer from the sample rows
 
 
 class ConstrainedProvider(OpenAIProvider):
     def encode(self, prompt: Prompt) -> bytes:
         messages = [
             {"role": "system", "content": _system(prompt)},
-            *map(_message, prompt.transcript.messages),
+            *map(_message, prompt.transcript.window),
         ]
         wanted, schema = _next_move(prompt)
         messages[-1]["content"] += wanted
@@ -62,6 +62,7 @@ def _system(prompt: Prompt) -> str:
     tools = (
         f"{tool.name}({', '.join(tool.parameters['properties'])}): {tool.description}"
         for tool in agent.tools.values()
+        if tool.name not in scratch.TOOLS
     )
     return "\n".join([agent.prompt, "Tools:", *tools])
 
@@ -107,7 +108,8 @@ def _timely_tools(prompt: Prompt) -> tuple[list[ToolSpec], bool]:
     """The tools to offer now, and whether answering is offered beside them."""
     transcript, tools = prompt.transcript, prompt.agent.tools
     # Whatever stores a text also names the tool that reads it.
-    readers = [tools[name] for name in stored.TOOLS if name in tools and name in transcript.messages[-1].text]
+    latest = transcript.window[-1].text if transcript.rounds else transcript.request
+    readers = [tools[name] for name in stored.TOOLS if name in tools and name in latest]
     if not transcript.rounds:
         first = [tool for tool in tools.values() if tool.name not in _NOT_FIRST and tool.after not in tools]
         has_data = readers or any(tool.after in tools for tool in tools.values())

@@ -56,6 +56,8 @@ def is_repeat(agent: Agent, transcript: Transcript, call: ToolCall) -> bool:
     if call.name == "now":  # time passes by itself
         return False
     for earlier in reversed(transcript.rounds[-_REPEAT_ROUNDS:]):
+        if earlier.seq < transcript.keep_from:  # the model no longer sees that answer
+            return False
         pairs = list(earlier.pairs)
         if any(
             (made.name, made.arguments, result.problem) == (call.name, call.arguments, None)

@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import BigInteger, Integer, Update, exists, func, literal, select, true, update
 
 from uptier.store.query import Connection, Query, Statement, arg
-from uptier.store.tables import runs, sessions, steps, tenants, threads
+from uptier.store.tables import facts, runs, sessions, steps, tenants, threads
 from uptier.store.threads import READY_COLUMNS, Append, FollowUp, append_to_each, ready
 from uptier_schemas.decisions import Ready
 from uptier_schemas.messages import UserMessage
@@ -54,6 +54,11 @@ def _admit() -> Statement:
         .limit(places)
         .cte("chosen")
     )
+    has_facts = (
+        exists()
+        .where(facts.c.tenant == runs.c.tenant, facts.c.user_id.in_([runs.c.user_id, ""]))
+        .correlate(runs)
+    )
     admitted = (
         update(runs)
         .where(runs.c.id == chosen.c.id, runs.c.status == "queued")
@@ -61,6 +66,7 @@ def _admit() -> Statement:
         .returning(
             *runs.c["id", "number", "priority", "tenant", "session_id", "task", "attachments", "first_step"],
             runs.c.purpose,
+            has_facts.label("has_facts"),
             chosen.c.started_at.is_(None).label("is_new"),
         )
         .cte("admitted")
@@ -101,7 +107,8 @@ def admit(connection: Connection, limit: int) -> list[Ready]:
             if run.is_new:
                 # An errand's thread has held all that it asks since it was submitted.
                 request = None if run.purpose in ERRANDS else UserMessage(text=run.task + run.attachments)
-                openings[run.id] = Append(run.thread_id, run.length, request, [FollowUp(run.first_step)])
+                first = FollowUp("recall" if request and run.has_facts else run.first_step)
+                openings[run.id] = Append(run.thread_id, run.length, request, [first])
             else:
                 resumed += resend(connection, run.id)
         return resumed + append_to_each(connection, openings)

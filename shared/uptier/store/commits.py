@@ -128,9 +128,12 @@ def _the_rest(connection: Connection, claim: Claim, outcome: Outcome) -> list[Re
                     open_specialist(
                         connection, run_id, child, each.agent, Parent(thread_id, seq, each.call_id)
                     )
-                    follow_ups += append(
-                        connection, run_id, Append(child, 0, each.brief, [FollowUp(each.first)])
+                    if each.memories:
+                        append(connection, run_id, Append(child, 0, each.brief))
+                    last = Append(
+                        child, int(bool(each.memories)), each.memories or each.brief, [FollowUp(each.first)]
                     )
+                    follow_ups += append(connection, run_id, last)
                 elif isinstance(each, ToolResult):
                     follow_ups += append(
                         connection, run_id, Append(thread_id, seq, each, [FollowUp(outcome.then)])

@@ -30,6 +30,7 @@ from uptier_schemas.snapshot import Bill
 class Reservation(NamedTuple):
     claim: Claim
     call_id: str
+    agent: str
     rank: int
     tier: str
     model: str
@@ -76,10 +77,7 @@ def _reserve() -> Statement:
 
 def reserve(connection: Connection, reservations: Sequence[Reservation]) -> list[bool]:
     """For calls of different runs. False where the lease, a cap, the budget or the lock now forbids one."""
-    asked = [
-        {**fence(each.claim), **each._asdict(), "claim": None, "agent": each.claim.agent}
-        for each in reservations
-    ]
+    asked = [{**fence(each.claim), **each._asdict(), "claim": None} for each in reservations]
     granted = {row.id for row in _reserve(connection, batch=as_batch(asked))}
     return [each.call_id in granted for each in reservations]
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import BigInteger, ColumnElement, FromClause, and_, exists, func, or_, select
 
+from uptier.memory.shortterm import SUMMARY
 from uptier.store.query import Connection, Query, Statement, arg
 from uptier.store.tables import Moment, calls, messages, runs, sessions, steps, threads
 from uptier.store.threads import of_run
@@ -94,7 +95,7 @@ def _calls() -> Statement:
             runs.c.cut_short,
         )
         .join_from(runs, calls)
-        .where(_is_selected_in_session())
+        .where(_is_selected_in_session(), calls.c.reason != SUMMARY)
         .order_by(calls.c.seq, calls.c.started_at)
     )
 

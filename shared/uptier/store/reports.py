@@ -13,7 +13,8 @@ from uptier.store.query import Connection, Query, Statement, arg
 from uptier.store.tables import Moment, calls, messages, runs, sessions, steps, threads
 from uptier.store.threads import of_run
 from uptier_schemas.decisions import StepId, StepInput
-from uptier_schemas.messages import AssistantMessage, ToolResult, Usage, parse_message
+from uptier_schemas.memory import Recall
+from uptier_schemas.messages import AssistantMessage, Message, ToolResult, Usage, UserMessage, parse_message
 from uptier_schemas.orders import ERRANDS
 from uptier_schemas.runs import (
     CostLine,
@@ -148,10 +149,13 @@ def report(connection: Connection, tenant: str, run_id: str) -> RunReport:
         call_rows, thread_rows, message_rows, step_rows = (
             query(connection, run_id=run_id) for query in (_calls, _threads, _messages, _notable_steps)
         )
+    by_place = {(row.thread_id, row.seq): parse_message(row.body) for row in message_rows}
+    recalls = [each.recall for each in by_place.values() if isinstance(each, UserMessage) and each.recall]
     return RunReport(
         **_fields(summary[0]),
         calls=[ModelCall(**row._asdict()) for row in call_rows],
-        threads=_thread_reports(thread_rows, message_rows, step_rows),
+        threads=_thread_reports(thread_rows, by_place, step_rows),
+        recall=recalls[-1] if recalls else Recall(),
         waiting_for=[
             _question(row) for row in step_rows if summary[0].status == "waiting" and row.wait_reason
         ],
@@ -169,11 +173,14 @@ def _question(row: Any) -> Question:
     )
 
 
-def _thread_reports(thread_rows: list[Any], message_rows: list[Any], step_rows: list[Any]) -> list[Thread]:
+def _thread_reports(
+    thread_rows: list[Any], by_place: dict[tuple[str, int], Message], step_rows: list[Any]
+) -> list[Thread]:
     children = {(row.parent_id, row.parent_seq): row.id for row in thread_rows}
-    by_place = {(row.thread_id, row.seq): parse_message(row.body) for row in message_rows}
-    uses, drafts = defaultdict(list), defaultdict(list)
+    uses, drafts, compactions = defaultdict(list), defaultdict(list), defaultdict(list)
     for (thread_id, first), message in by_place.items():
+        if isinstance(message, UserMessage) and message.segment:
+            compactions[thread_id].append(first)
         for seq, call in enumerate(message.calls if isinstance(message, AssistantMessage) else (), first + 1):
             result = by_place.get((thread_id, seq))
             assert result is None or isinstance(result, ToolResult)
@@ -192,7 +199,12 @@ def _thread_reports(thread_rows: list[Any], message_rows: list[Any], step_rows: 
     retrying = {row.thread_id: row.note for row in step_rows if row.state in ("queued", "running")}
     return [
         Thread(
-            id=id_, agent=agent, tool_calls=uses[id_], rejected_drafts=drafts[id_], retrying=retrying.get(id_)
+            id=id_,
+            agent=agent,
+            tool_calls=uses[id_],
+            rejected_drafts=drafts[id_],
+            compactions=compactions[id_],
+            retrying=retrying.get(id_),
         )
         for id_, agent, *_ in thread_rows
     ]

@@ -7,16 +7,17 @@ probe down the same queue. Once a worker receives it, every step sent well befor
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Update, exists, func, literal, null, or_, select, update
+from sqlalchemy import ColumnElement, Update, case, exists, func, null, or_, select, update
 
 from uptier.store.claims import STEP_KEY, is_step, run_is_live
 from uptier.store.query import Connection, Query, Statement, arg, seconds
 from uptier.store.tables import Moment, queues, runs, steps
 from uptier.store.threads import READY_COLUMNS, ready
-from uptier_schemas.decisions import Ready
+from uptier_schemas.decisions import QUEUE_OF, Ready
 from uptier_schemas.runs import Health, QueueHealth
 
 _PROBES_PER_LEASE = 3
+_QUEUE = case(QUEUE_OF, value=steps.c.kind, else_=steps.c.kind)
 
 
 def _requeuing(condition: ColumnElement[bool]) -> Update:
@@ -47,25 +48,23 @@ def requeue_expired_and_due(connection: Connection, lease_seconds: float) -> lis
 
 
 def _is_untaken(queue: ColumnElement[str], sent_before: ColumnElement[Any]) -> ColumnElement[bool]:
-    return (steps.c.state == "queued") & (steps.c.kind == queue) & (steps.c.sent_at < sent_before)
+    return (steps.c.state == "queued") & (queue == _QUEUE) & (steps.c.sent_at < sent_before)
 
 
 @Query
-def _overdue_routes() -> Update:
+def _overdue() -> Update:
     deciders_are_up = exists().where(
         queues.c.name == "decide", queues.c.answered_at > func.now() - seconds("silence_seconds")
     )
-    return _requeuing(
-        _is_untaken(literal("route"), func.now() - seconds("timeout_seconds")) & deciders_are_up
-    )
+    return _requeuing(_is_untaken(arg("queue"), func.now() - seconds("timeout_seconds")) & deciders_are_up)
 
 
-def requeue_overdue_routes(
-    connection: Connection, timeout_seconds: float, silence_seconds: float
+def requeue_overdue(
+    connection: Connection, queue: str, timeout_seconds: float, silence_seconds: float
 ) -> list[Ready]:
-    """Those that no router worker has taken in time, for the workers that call the models to take."""
+    """Those that no router or memory worker has taken in time, for the models' workers to take."""
     return ready(
-        _overdue_routes(connection, timeout_seconds=timeout_seconds, silence_seconds=silence_seconds)
+        _overdue(connection, queue=queue, timeout_seconds=timeout_seconds, silence_seconds=silence_seconds)
     )
 
 
@@ -106,7 +105,7 @@ def requeue_lost(connection: Connection, queue: str, sent_before: datetime) -> l
 @Query
 def _queue_health() -> Statement:
     def count(condition: ColumnElement[bool]) -> Any:
-        is_open = steps.c.due_at.is_not(None) & (steps.c.kind == queues.c.name)
+        is_open = steps.c.due_at.is_not(None) & (queues.c.name == _QUEUE)
         return (
             select(func.count())
             .select_from(steps)

@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from uptier.errors import ConfigError
-from uptier.tools import stored
+from uptier.tools import scratch, stored
 from uptier.tools.calculator import calculate
 from uptier.tools.clock import now
 from uptier.tools.definition import Tool
@@ -17,7 +17,7 @@ from uptier_schemas.config import Config
 from uptier_schemas.snapshot import DELEGATE
 
 BUILT_IN_NAMES = frozenset(
-    {"now", "calculate", "list_tables", "describe_table", "query", DELEGATE, *stored.TOOLS}
+    {"now", "calculate", "list_tables", "describe_table", "query", DELEGATE, *stored.TOOLS, *scratch.TOOLS}
 )
 
 _importing = threading.local()
@@ -41,7 +41,13 @@ def load_tools(config: Config) -> Toolbox:
                 raise ConfigError(
                     f"The tool name {each.name!r} in {module} is already taken. Rename the function."
                 )
-    built_in: list[Tool[..., Any]] = [now, calculate, *stored.TOOLS.values(), *sql_tools(config)]
+    built_in: list[Tool[..., Any]] = [
+        now,
+        calculate,
+        *stored.TOOLS.values(),
+        *scratch.TOOLS.values(),
+        *sql_tools(config),
+    ]
     return Toolbox({each.name: each for each in built_in} | own, list(own))
 
 

@@ -82,6 +82,8 @@ def remarks(report: RunReport) -> list[str]:
         lines.append(f"The run is still {report.status}.")
     if report.cut_short:
         lines.append(f"The answer was cut short by the cap on {report.cut_short.replace('_', ' ')}.")
+    if report.recall.unavailable:
+        lines.append(f"The run went on without searching memory. {report.recall.unavailable}")
     if report.wanted_higher:
         lines.append("A higher tier was called for, but this session is local_only.")
     for question in report.waiting_for:

@@ -27,6 +27,8 @@ class Drawing:
         report = self._report
         status = (report.status, _STATUS_STYLES.get(report.status, "cyan"))
         root = Tree(_line((report.id, "bold"), status, usd(report.cost_usd)), guide_style="dim")
+        for fact in report.recall.facts:
+            root.add(_line(("recalled", "yellow"), (fact.text, "dim")))
         self._add_thread(root, report.threads[0], "")
         return root
 
