@@ -93,18 +93,21 @@ class Runs:
     def calibrate(self, budget_points: float) -> Thresholds:
         """The last on the path before the upper bound on the loss first passes the budget.
 
-        Stopping at the first makes the many looks one test. A session's runs may all fail together, so
-        they count as one piece of evidence.
+        Stopping at the first makes the many looks one test.
         """
-        sizes = Counter(self.calls[start].sample.session for start in self.starts).values()
-        evidence = sum(sizes) ** 2 / sum(size**2 for size in sizes)
+        cases = self.independent_cases()
         kept, *others = self.path()
         for thresholds in others:
             losses = self._losses(self.stays(thresholds))
-            if 100 * _loss_bound((losses > 0).mean(), (losses < 0).mean(), evidence) > budget_points:
+            if 100 * _loss_bound((losses > 0).mean(), (losses < 0).mean(), cases) > budget_points:
                 break
             kept = thresholds
         return kept
+
+    def independent_cases(self) -> float:
+        """A session's runs may all fail together, so they count as one case."""
+        sizes = Counter(self.calls[start].sample.session for start in self.starts).values()
+        return sum(sizes) ** 2 / sum(size**2 for size in sizes)
 
     def elevations_per_failure(self, thresholds: Thresholds) -> float:
         first = self.before[self.starts]
@@ -122,19 +125,19 @@ class Runs:
         return np.where(worst > 0, worst, best)
 
 
-def share_bounds(share: float, evidence: float) -> tuple[float, float]:
+def share_bounds(share: float, cases: float) -> tuple[float, float]:
     """Clopper and Pearson's limits for a share seen in so many independent cases, each at `CONFIDENCE`."""
-    hits, misses = share * evidence, (1 - share) * evidence
+    hits, misses = share * cases, (1 - share) * cases
     return (
         float(betaincinv(hits, misses + 1, 1 - CONFIDENCE)) if hits else 0,
         float(betaincinv(hits + 1, misses, CONFIDENCE)) if misses else 1,
     )
 
 
-def _loss_bound(harmed: float, helped: float, evidence: float) -> float:
+def _loss_bound(harmed: float, helped: float, cases: float) -> float:
     """The upper limit of `harmed - helped`, from the limits of each (Zou and Donner's method)."""
-    above = share_bounds(harmed, evidence)[1] - harmed
-    below = helped - share_bounds(helped, evidence)[0]
+    above = share_bounds(harmed, cases)[1] - harmed
+    below = helped - share_bounds(helped, cases)[0]
     opposition = sqrt(harmed * helped / ((1 - harmed) * (1 - helped))) if harmed and helped else 0
     return harmed - helped + sqrt(above**2 + below**2 + 2 * opposition * above * below)
 

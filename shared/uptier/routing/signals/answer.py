@@ -17,6 +17,11 @@ _GIVES_UP = phrases(
     r"(?:not|n't) (?:be )?(?:possible|found|determined)|not enough information|try again later",
     r"수(?:가|는)? 없|\w*지 못[했하합해]|못 찾|실패|(?:오류|문제|에러)가 발생|잠시 후 다시|어렵습니다|불가",
 )
+_COURTESY = phrases(
+    r"(?:how|what) (?:else )?(?:can|may) i (?:help|assist|do for) ?[\w ]{0,30}\??",
+    r"(?:is there )?anything else[\w' ]{0,50}\??|i(?:'ll| will) be (?:happy|glad|here)",
+    r"도와 ?드(?:릴까요\??|리겠습니다|릴게요)",
+)
 _APOLOGY = phrases("sorry|apolog|my mistake|made a mistake|죄송|미안")
 _ASKS_BACK = phrases(
     r"(?:please|(?:could|can) you(?: please)?) (?:provide|specify|confirm|clarify|tell|give|share)",
@@ -46,7 +51,7 @@ _NEGATIVE = re.compile(r"[= ]\$?-[0-9]")
 
 
 def wording_counts(request: Request, lowered: str) -> dict[str, float]:
-    ending = lowered[-_ENDING_CHARS:]
+    ending = _COURTESY.sub(".", lowered[-_ENDING_CHARS:])
     edges = clip(lowered, 900)
     sentences = [line for line in lowered.splitlines() if len(line) > 15]
     return {
