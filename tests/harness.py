@@ -103,6 +103,7 @@ class World:
             "tiers": [self.claude("STANDARD", HAIKU), self.claude("ADVANCED", SONNET)],
             **({"teams": {"default": {"agents": ["researcher"]}}} if solo else {}),
         }
+        settings["memory"] = {"promote": False, **settings.get("memory", {})}  # it would call the simulator
         return write_toml(
             self.folder / "uptier.toml", {**base, "workers": self.deployment.settings["workers"], **settings}
         )

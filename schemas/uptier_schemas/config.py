@@ -181,7 +181,9 @@ class MemoryConfig(Contract):
     )
     promote: bool = Field(True, description="Have the cheapest tier pick lasting facts out of users' tasks.")
     promote_seconds: float = Field(10, ge=0.05, description="How often finished runs are promoted.")
-    expire_seconds: float = Field(600, ge=0.05, description="How often expired facts and scratch are deleted.")
+    expire_seconds: float = Field(
+        600, ge=0.05, description="How often expired facts and scratch are deleted."
+    )
     embedder: str = Field(
         "ibm-granite/granite-embedding-107m-multilingual",
         min_length=1,

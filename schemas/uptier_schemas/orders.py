@@ -1,4 +1,4 @@
-"""Runs that Uptier submits by itself, to label samples and to evaluate."""
+"""Runs that Uptier submits by itself, to label samples, to evaluate and to promote facts."""
 
 from uptier_schemas.base import Usd
 from uptier_schemas.decisions import Purpose
@@ -6,7 +6,7 @@ from uptier_schemas.messages import Message
 from uptier_schemas.runs import Job, Label
 from uptier_schemas.snapshot import Snapshot
 
-ERRANDS: tuple[Purpose, ...] = ("label", "judge")
+ERRANDS: tuple[Purpose, ...] = ("label", "judge", "promote")
 """The purposes of runs that ask one tier for one reply, and run none of its tools."""
 
 

@@ -124,7 +124,8 @@ class Intake:
                 job.local_only,
             )
             fingerprint = sha256(to_json(what)).hexdigest()[:32] if job.key else None
-            batch.append(Entry(run_id, job, files, fingerprint, self._is_local_only(job)))
+            is_promoted = self._config.memory.promote and bool(job.user) and not isinstance(job, Order)
+            batch.append(Entry(run_id, job, files, fingerprint, self._is_local_only(job), is_promoted))
             chars += len(job.task) + sum(len(text) for _, text in files)
             if len(batch) == _BATCH_JOBS or chars > _BATCH_CHARS:
                 yield batch

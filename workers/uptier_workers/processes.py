@@ -17,12 +17,13 @@ from uptier.errors import ConfigError, unknown
 from uptier.ladder import check_keys
 from uptier.loop.route import Predict, no_router
 from uptier.loop.runtime import Runtime
+from uptier.memory.longterm import LongTerm
 from uptier.routing.serving import Scorers
 from uptier.store import bundles
 from uptier.store.database import Database
 from uptier.store.migrations import migrate
 from uptier_schemas.config import Addresses, Config
-from uptier_workers.celery_app import create_app, register_tasks
+from uptier_workers.celery_app import create_app, register_memory_jobs, register_tasks
 from uptier_workers.logs import configure_logs
 
 _OPEN_FILES = 10_240
@@ -41,8 +42,12 @@ def run_worker(config: Config, addresses: Addresses, queues: Sequence[str]) -> i
     _allow_a_socket_for_each_thread()
     _let_threads_finish_their_turn()
     app = create_app(config, addresses.broker_url)
-    runtime = Runtime(config, addresses, _predictor(config, addresses) if "route" in queues else no_router)
-    register_tasks(app, runtime)
+    predict = _predictor(config, addresses) if "route" in queues else no_router
+    memory = _memory(config, addresses) if "memory" in queues else None
+    runtime = Runtime(config, addresses, predict, memory)
+    register_tasks(app, runtime, memory)
+    if memory:
+        register_memory_jobs(app, config, Database(addresses.database_url), memory)
     for queue in queues:  # counts as consumed from now on, until the sweeper's probes say otherwise
         runtime.probe(queue, "1970-01-01T00:00:00Z")
     settings = config.workers
@@ -78,6 +83,12 @@ def _predictor(config: Config, addresses: Addresses) -> Predict:
     if config.router.mode != "off" and len(config.tiers) > 1:  # so that the first run does not wait for it
         scorers.start(database.run(bundles.current, config.tenant).live)
     return scorers.predict
+
+
+def _memory(config: Config, addresses: Addresses) -> LongTerm:
+    memory = LongTerm(config, Database(addresses.database_url))
+    memory.start()
+    return memory
 
 
 def _prepare(addresses: Addresses) -> None:

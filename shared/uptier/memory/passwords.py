@@ -13,7 +13,7 @@ _REACH_CHARS = 80
 
 _PASSWORD = re.compile(
     r"(?<!\d)pass ?(?:word|phrase|code)s?(?![a-z])|(?<![a-z])(?:passwd|pwd|pw|p/w)(?![a-z])"
-    r"|(?<![a-z])pass(?= ?[:=])|\b(?:seed|recovery|secret) (?:phrase|words)"
+    r"|(?<![a-z])pass(?= ?[:=]| is \w*\d)|\b(?:seed|recovery|secret) (?:phrase|words?\b)"
     r"|비밀 ?번호|비번|패스 ?워드|패스 ?코드|암호(?![화학문자])",
     re.I,
 )
@@ -21,10 +21,10 @@ _LOGIN = re.compile(r"\b(?:login|credentials)(?=:| is | are )|\b(?:sign|log) ?[i
 _PIN = re.compile(
     r"(?<![a-z])(?:(?-i:PINs?)|pin(?= ?(?:[:=#]|\d{4}|is\b|was\b|number|code|[은는번]))|otp"
     r"|(?:(?<=my )|(?<=card )|(?<=atm )|(?<=bank ))pin)(?![a-z])"
-    r"|\b(?:door|gate|alarm|access|unlock|verification|recovery|backup|2fa) codes?"
+    r"|\b(?:door|gate|garage|alarm|access|unlock|verification|recovery|backup|2fa) codes?"
     r"|\b(?:safe|lock) combination"
     r"|\b(?:code|combination) (?:to|for) (?:unlock|open|(?:my|the) (?:door|safe|phone))"
-    r"|핀 ?(?:번호|코드)|(?<![가-힣])핀[은이]|인증 ?번호|(?:도어락|현관) ?번호",
+    r"|핀 ?(?:번호|코드)|(?<![가-힣])핀[은이]|인증 ?번호|(?:도어락|현관|금고|보안 ?카드) ?번호",
     re.I,
 )
 _CVC = re.compile(
@@ -96,7 +96,8 @@ _VALUE = re.compile(r"[^\s.,;?]{3}[^\n,;]{0,60}?(?=[,;\n]|[.!?](?:\s|$)|$)|[^\s.
 _ENDS_CLAUSE = re.compile(rf" [a-z]{{4,}}(?=[.,;!\n]|$| (?:{_LINKS})\b)", re.I)
 _QUOTED = re.compile(r"[은는이가을를]?[ :]{0,3}(['\"`「])[^\n'\"`」]{3,80}['\"`」]")
 _NAMED_FIRST = re.compile(
-    r"(?:\b(?:use[sd]?|using|chose|set|picked) (?P<used>[^\n.,]{3,40}) (?:as|for)|(?P<said>\S{3,40}) is)"
+    r"(?:\b(?:use[sd]?|using|go with|chose|set|picked) (?P<used>[^\n.,]{3,40}) (?:as|for)"
+    r"|(?P<said>\S{3,40}) is)"
     r" (?:my|the|our|his|her|their|a) (?:[\w'-]+ ){0,2}$|(?P<korean>[!-~]{4,40})[이가] (?:\S{1,10} ){0,2}$",
     re.I,
 )
@@ -105,7 +106,7 @@ _IS_NOT_A_NAME = re.compile(
 )
 
 _KOREAN_VALUE = re.compile(
-    r"(?:[은는이가을를도]|:)?\s{0,3}(?:(?:그냥|이제|지금|항상) )?"
+    r"(?:[은는이가을를도]|:)?\s{0,3}(?:(?:그냥|이제|지금|항상|영어로|한글로) )?"
     r"(?P<value>[!-~]{3,40}|(?:[가-힣]{1,12} )?[가-힣]{2,20}?) ?"
     r"(?:(?:이야|야|입니다|이다|이에요|예요|이예요|임|이었어|였어)(?=[.!~,\n]|$)|이고|인데|이니까|이?라고"
     r"|으?로 (?:바꿨|바꿔|변경|설정|했|해[뒀놨줘]|정했)|(?<=[!-~] )(?:기억|저장)|(?<=[!-~])$)"

@@ -57,10 +57,14 @@ def find_secret(text: str) -> str | None:
     return next((kind for kind, _ in _secrets(plain(text))), None)
 
 
-def without_secrets(text: str) -> str:
-    """`text`, made plain, less each sentence that holds a secret or repeats a word of one."""
-    text = plain(text)
-    is_secret, words = bytearray(len(text)), set[str]()
+def without_secrets(text: str, *, source: str = "") -> str:
+    """`text`, made plain, less each sentence that holds a secret or repeats a word of one.
+
+    If it is an extract from `source`, a secret that is only recognised there counts too.
+    """
+    text, source = plain(text), plain(source)
+    is_secret = bytearray(len(text))
+    words = {word for _, span in _secrets(source) for word in _WORD.findall(source[slice(*span)].lower())}
     for _, (start, end) in _secrets(text):
         is_secret[start:end] = b"\1" * (end - start)
         words.update(_WORD.findall(text[start:end].lower()))

@@ -22,7 +22,7 @@ from sqlalchemy.dialects.postgresql import insert as upsert
 from uptier.errors import RefusedError
 from uptier.store import runs as run_store
 from uptier.store import sessions as session_store
-from uptier.store import texts
+from uptier.store import promotions, texts
 from uptier.store.query import Connection, Query, Statement, arg, as_records, records
 from uptier.store.tables import messages, runs, sessions, tenants, threads
 from uptier_schemas.decisions import new_id
@@ -40,6 +40,8 @@ class Entry:
     """The name and text of each attachment."""
     fingerprint: str | None
     local_only: bool
+    is_promoted: bool
+    """Once it has finished, its task is searched for lasting facts."""
 
     @property
     def prefix(self) -> Sequence[Message]:
@@ -176,6 +178,7 @@ class Submission:
             tenant=tenant,
             new=as_records([self._run_row(entry, session) for entry, session in placed]),
         )
+        promotions.enlist(connection, [entry.run_id for entry in fresh if entry.is_promoted])
         return run_ids
 
     def _without_repeats(self, entries: Sequence[Entry]) -> tuple[list[str], list[Entry]]:
