@@ -7,7 +7,6 @@ from hypothesis import HealthCheck, settings
 
 from tests.deployment import PROCFILE, Deployment
 from tests.harness import World
-from tests.routers import write_labelled
 from tests.simulator import Simulator
 from uptier_workers.stack import Servers
 
@@ -76,13 +75,3 @@ def own_world(servers, simulator, tmp_path):
         World(deployment, simulator, tmp_path) as world,
     ):
         yield world
-
-
-@pytest.fixture(scope="session")
-def bundle(tmp_path_factory):
-    """A folder with a bundle that has learnt the rule of `tests.routers`."""
-    from uptier.routing.pipeline.training import train
-
-    folder = tmp_path_factory.mktemp("router")
-    train(write_labelled(folder / "labelled.jsonl"), folder / "bundle", preset="counts", budget_points=4)
-    return folder / "bundle"

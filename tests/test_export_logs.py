@@ -95,7 +95,8 @@ def test_every_form_of_a_conversation_gives_the_same_samples(tmp_path_factory, t
     assert [each.reply.text for each in expected] == [step.text for step in steps]
     assert log.samples([{"session_id": "s", **anthropic(steps)}]) == expected
     for lines in (flat(steps, "s"), exchanges(openai(steps), session_id="s")):
-        assert log.samples(random.sample(lines, len(lines))) == expected
+        found = log.samples(random.sample(lines, len(lines)))
+        assert [each.model_copy(update={"logged_seq": None}) for each in found] == expected
 
 
 anything = st.one_of(
@@ -210,6 +211,7 @@ def test_flat_records_need_no_ids_and_no_order(log):
     two, one = log.recordings(records[::-1])
 
     assert (one.session, two.session, one.messages) == ("1", "two", two.messages)
+    assert [each.logged_seq for each in one.calls] == [8, 12, 14]
     assert [shown(message) for message in one.messages] == [
         "Prices?",
         ("", "call_0_0 quote {'of': 'A'}", "call_0_1 tool {'input': 'news about A'}"),

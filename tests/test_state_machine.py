@@ -1,4 +1,4 @@
-"""Drive the real store and loop through random orders of deliveries, crashes, cancellations and retries."""
+"""Drive the real store and loop through random orders of deliveries, predictions, crashes and retries."""
 
 import secrets
 from contextlib import suppress
@@ -12,14 +12,14 @@ from psycopg.rows import namedtuple_row
 from tests.deployment import QUICK
 from tests.harness import SONNET, delegate, is_supervisor
 from tests.simulator import Call, Fault, Reply
-from uptier.errors import LeaseLostError, RefusedError
-from uptier.loop.route import no_router
+from uptier.errors import LeaseLostError, RefusedError, RouterError
 from uptier.loop.runtime import Runtime
 from uptier.store.claims import Attempt
 from uptier.store.commits import Work
 from uptier.store.database import Database
 from uptier.store.steps import StepStore
 from uptier_schemas.decisions import Fail, StepId
+from uptier_schemas.routing import Prediction
 
 LIMIT = 2
 pick = st.integers(0, 50)
@@ -35,9 +35,17 @@ def well_behaved(request):
 
 def test_any_order_of_events_keeps_the_invariants(own_world):
     world = own_world
-    client = world.client(solo=False, workers={**QUICK, "max_active_runs": LIMIT, "max_attempts": 100})
+    workers = {**QUICK, "max_active_runs": LIMIT, "max_attempts": 100}
+    client = world.client(solo=False, workers=workers, router={"mode": "live"})
+    probabilities = []
+
+    def predict(bundle, view):
+        if (probability := probabilities.pop() if probabilities else 0) is None:
+            raise RouterError("it is down")
+        return Prediction(probability=probability, threshold=0.8, rise_probability=probability)
+
     runtime, database = (
-        Runtime(client.config, client.config.addresses, no_router),
+        Runtime(client.config, client.config.addresses, predict),
         Database(world.deployment.database_url),
     )
 
@@ -58,6 +66,8 @@ def test_any_order_of_events_keeps_the_invariants(own_world):
 
     takeable = "state = 'queued' AND status IN ('running', 'waiting')"
 
+    reasons = set()
+
     class Runs(RuleBasedStateMachine):
         def __init__(self):
             super().__init__()
@@ -72,8 +82,10 @@ def test_any_order_of_events_keeps_the_invariants(own_world):
         @rule(
             numbers=st.lists(pick, min_size=1, max_size=6),
             trouble=st.sampled_from([None] * 4 + ["", Fault(529, retry_after=0), Fault(404)]),
+            predicted=st.lists(st.sampled_from([0.9, None, 0.1, 0.79]), max_size=3),
         )
-        def deliver(self, numbers, trouble):
+        def deliver(self, numbers, trouble, predicted):
+            probabilities[:] = predicted
             world.sim.script = well_behaved if trouble is None else lambda _: trouble
             for number in numbers:
                 if found := steps(takeable):
@@ -126,5 +138,7 @@ def test_any_order_of_events_keeps_the_invariants(own_world):
                 "FROM calls JOIN runs ON runs.id = run_id"
             )
             assert all(row.model == SONNET for row in order if row.before == SONNET)
+            reasons.update(row.reason for row in sql("SELECT reason FROM calls"))
 
     run_state_machine_as_test(Runs, settings=settings(max_examples=15, stateful_step_count=25))
+    assert {"predicted too hard", "router unavailable", "locked"} <= reasons

@@ -48,6 +48,8 @@ class CallFacts(Contract):
     at: datetime | None = None
     prompt_tokens: int | None = None
     output_tokens: int | None = None
+    logged_seq: float | None = None
+    """The `seq` of the reply's own record, in a log that has one."""
 
 
 class RecordedCall(CallFacts):

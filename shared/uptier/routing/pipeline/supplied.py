@@ -41,10 +41,16 @@ class Stub(NamedTuple):
     run: str
     thread: str
     seq: int
+    logged_seq: float | None
     cheap: bool | None
     rejected: bool
     at: datetime | None
     has_label: bool
+
+    @property
+    def known_as(self) -> float:
+        """The `seq` that a user would give for it."""
+        return self.seq if self.logged_seq is None else self.logged_seq
 
     @classmethod
     def of(cls, offset: int, sample: Sample) -> Self:
@@ -72,7 +78,7 @@ def match_labels(path: Path, stubs: Sequence[Stub]) -> Matches:
         sample, session, seq = map(row.text, _SAMPLE_KEYS)
         if session and seq and sample not in by_id:
             name, place = f"{session} #{seq}", _whole(row, seq)
-            found = [stub for stub in by_session.get(session, ()) if stub.seq == place]
+            found = [stub for stub in by_session.get(session, ()) if stub.known_as == place]
             if session in by_session:
                 has_a_miss[session] = has_a_miss.get(session, False) or not found
         elif sample:
@@ -87,7 +93,7 @@ def match_labels(path: Path, stubs: Sequence[Stub]) -> Matches:
     if 2 * sum(has_a_miss.values()) > len(has_a_miss):  # then the rows that do match, match the wrong calls
         raise RefusedError(
             f"In most sessions of {path.name}, some seq is no call's, so it seems to count otherwise. A "
-            "sample's seq is its reply's place in the thread, from 0 and without the system prompt."
+            "call's seq is that of its reply's record, or else the `seq` in the samples file."
         )
     return matches
 

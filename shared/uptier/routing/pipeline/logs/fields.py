@@ -90,6 +90,7 @@ class Facts(NamedTuple):
     at: datetime | None = None
     prompt_tokens: int | None = None
     output_tokens: int | None = None
+    logged_seq: float | None = None
 
     def over(self, other: "Facts") -> "Facts":
         return Facts._make(theirs if own is None else own for own, theirs in zip(self, other, strict=True))

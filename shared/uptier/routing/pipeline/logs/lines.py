@@ -131,9 +131,15 @@ class LogReader:
             if len(distinct) > 1 and not _are_parallel([each for record in distinct for each in record]):
                 self._tally.skip("a session in which two messages have one `seq`", same_seq[-1].where)
                 return None
-            logged += (each for record in distinct for each in record)
+            logged += (_numbered(each, same_seq[0].seq) for record in distinct for each in record)
         about = About._make(max(said) for said in zip(*(each.about for each in records), strict=True))
         return Conversation(records[0].where, about, logged)
+
+
+def _numbered(each: Logged, seq: Decimal | None) -> Logged:
+    if seq is None or not isinstance(each, Said):
+        return each
+    return replace(each, facts=each.facts._replace(logged_seq=float(seq)))
 
 
 def _values(logs: Iterable[Place]) -> Iterator[tuple[str, Any]]:

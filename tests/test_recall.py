@@ -1,0 +1,74 @@
+"""What a run is given from long-term memory, and how."""
+
+import json
+
+from tests.deployment import eventually
+from tests.harness import SONNET, delegate, in_turn, team
+
+KOREAN, TEA, DOG = "Always answer in Korean.", "Kim drinks tea, never coffee.", "Kim's dog is called Bori."
+
+
+def recalled(report):
+    return [each.text for each in report.recall.facts]
+
+
+def test_the_supervisor_recalls_once_and_its_specialists_get_the_same_note(world):
+    client = world.client(
+        team(in_turn(delegate("researcher", "coder"), "Done."), lambda _: "Yes."), solo=False
+    )
+    for fact in (KOREAN, TEA, DOG):
+        client.memory.add(fact, user="kim")
+
+    report = client.submit("Order my usual beverage.", user="kim").wait(60)
+
+    assert recalled(report) == [KOREAN, TEA]
+    [note] = {request.user_texts[1] for request in world.sim.requests}
+    data = json.loads(note.partition("\n")[2])
+    assert (data["standing_preferences"], [each["text"] for each in data["facts"]]) == ([KOREAN], [TEA])
+    assert len(world.sql("SELECT * FROM steps WHERE run_id = %s AND kind = 'recall'", report.id)) == 1
+    assert f"recalled {TEA}" in world.cli("show", report.id).stdout
+    world.assert_sound(report)
+
+
+def test_memories_leave_the_shared_prefix_and_a_sessions_cache_whole(world):
+    client = world.client()
+    client.memory.add(TEA, user="kim")
+    client.memory.add(DOG, user="kim")
+
+    stranger, first, second = (
+        client.submit(task, user=user, session="s").wait(60)
+        for task, user in (("Which tea?", "lee"), ("Which tea?", "kim"), ("What is my pet called?", "kim"))
+    )
+
+    assert (recalled(stranger), recalled(first), DOG in recalled(second)) == ([], [TEA], True)
+    assert first.calls[0].cache_read_tokens > 0
+    assert second.calls[0].cache_read_tokens == first.calls[0].prompt_tokens
+
+
+def test_a_run_gets_only_what_it_may_see(world):
+    client = world.client(tiers=[world.openai("STANDARD"), world.claude("ADVANCED", SONNET)])
+    client.memory.add(KOREAN, user="kim", local_only=True)
+    client.memory.add(TEA, user="kim", local_only=True)
+    client.memory.add("The office serves coffee.", user=None)
+
+    def given(who=client, **how):
+        return set(recalled(who.submit("What can I drink?", **how).wait(60)))
+
+    assert given(user="kim", local_only=True) == {KOREAN, TEA, "The office serves coffee."}
+    assert given(user="kim") == given(user="lee") == given() == {"The office serves coffee."}
+    assert given(world.client(tenant="another"), user="kim") == set()
+
+
+def test_with_no_memory_worker_a_run_goes_on_says_so_and_keeps_standing_preferences(own_world):
+    own_world.deployment.settings["memory"]["timeout_seconds"] = 0.2
+    own_world.deployment.start("worker", "beat")
+    client = own_world.client()
+    client.memory.add(KOREAN, user="kim")
+    client.memory.add(TEA, user="kim")
+    eventually(lambda: "worker started" in own_world.deployment.logs())
+
+    report = client.submit("Which tea?", user="kim").wait(60)
+
+    assert (report.answer, recalled(report)) == ("Done.", [KOREAN])
+    assert report.recall.unavailable == "No memory worker took the step in time."
+    assert "could not be searched" in own_world.sim.requests[0].user_texts[1]
