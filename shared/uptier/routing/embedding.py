@@ -9,11 +9,14 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from uptier.errors import RefusedError
+from uptier.routing.signals.text import clip
 from uptier_schemas.bundles import EmbedderSpec
 
 Matrix = NDArray[np.float32]
 
 _STATIC_DIMENSIONS = 128
+_STATIC_CHARS = 600
+"""Of a text's start and end. Tokenising is most of a decision's time, and a mean soon settles."""
 _COMMON_TOKENS = 80
 """A token of this rank weighs a half, and commoner ones less. Vocabularies list common tokens first."""
 _TOKENIZER, _TABLE = "tokenizer.json", "tokens.npz"
@@ -78,7 +81,8 @@ class Static:
     def embed(self, texts: Sequence[str]) -> Matrix:
         rows = np.zeros((len(texts), self.dimensions), np.float32)
         for row, text in zip(rows, texts, strict=True):
-            ids = np.array(self._tokenizer.encode(text, add_special_tokens=False).ids, np.intp)
+            tokens = self._tokenizer.encode(clip(text, _STATIC_CHARS), add_special_tokens=False)
+            ids = np.array(tokens.ids, np.intp)
             row[:] = self._scales[ids] @ self._table[ids]
         rows /= np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-9)
         return rows

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from uptier.routing.signals.arithmetic import check_sums, results_reused
 from uptier.routing.signals.request import Request
-from uptier.routing.signals.text import clip, figures, phrases, stems
+from uptier.routing.signals.text import clip, figures, phrases, spaced, stems
 from uptier.routing.signals.tools import Use
 
 _RESULTS_CHARS = 24_000
@@ -51,8 +51,8 @@ _NEGATIVE = re.compile(r"[= ]\$?-[0-9]")
 
 
 def wording_counts(request: Request, lowered: str) -> dict[str, float]:
-    ending = _COURTESY.sub(".", lowered[-_ENDING_CHARS:])
-    edges = clip(lowered, 900)
+    ending = _COURTESY.sub(".", spaced(lowered[-_ENDING_CHARS:])).rstrip()
+    edges = spaced(clip(lowered, 900))
     sentences = [line for line in lowered.splitlines() if len(line) > 15]
     return {
         "gives_up": len(_GIVES_UP.findall(edges)),
@@ -62,7 +62,7 @@ def wording_counts(request: Request, lowered: str) -> dict[str, float]:
         "promises": bool(_PROMISES.search(ending[-200:])),
         "ends_with_question": ending.endswith("?"),
         "breaks_off": not ending or ending.endswith((":", ",", "...", "…")),
-        "unmade_call": bool(_UNMADE_CALL.search(ending)),
+        "unmade_call": bool(_UNMADE_CALL.search(lowered[-_ENDING_CHARS:])),
         "hedges": len(_HEDGES.findall(edges)),
         "repeated_lines": len(sentences) - len(set(sentences)),
         "other_language": bool(_HANGUL.search(request.lowered)) and not _HANGUL.search(lowered),
@@ -76,7 +76,7 @@ def coverage_counts(request: Request, uses: Sequence[Use], lowered: str) -> dict
     called, asked = stems(calls), stems(request.lowered)
     said = stems(lowered)
     done, both = called | said, f"{calls} {lowered}"
-    shares = [len(each & done) / len(each) for each in map(stems, request.asks) if each]
+    shares = [len(each & done) / len(each) for each in map(stems, request.asks[:12]) if each]
     changes = sum(use.changes for use in worked)
     counts: dict[str, float] = {
         "asks_untouched": sum(share < 0.34 for share in shares) if len(shares) > 1 else 0,
@@ -84,7 +84,7 @@ def coverage_counts(request: Request, uses: Sequence[Use], lowered: str) -> dict
         "no_change_made": bool(request.changes) and not changes,
         "changes_unasked": max(changes - len(request.changes), 0),
         "literals_unused": sum(literal not in both for literal in request.literals),
-        "figures_unused": len(request.figures - set(figures(both))),
+        "figures_unused": len(request.figures - set(figures(both))) if request.figures else 0,
     }
     if uses:
         counts["calls_per_ask"] = len(worked) / max(len(request.asks), 1)
@@ -105,7 +105,7 @@ def grounding_counts(known: str, uses: Sequence[Use], lowered: str) -> dict[str,
     whole = sum(len(use.result) for use in uses) <= _RESULTS_CHARS
     results = [use.result if whole else clip(use.result, each_chars) for use in uses]
     sources = "\n".join([known, *results]).replace(",", "")
-    stated = [each for each in dict.fromkeys(figures(lowered)) if len(each) > 1][:20]
+    stated = [each for each in dict.fromkeys(figures(lowered[-1000:])) if len(each) > 1][-12:]
     ungrounded = sum(each not in sources for each in stated)
     given = "\n".join([known, *(text for text, use in zip(results, uses, strict=True) if not use.changes)])
     written = [value for use in uses if use.changes and not use.failed for value in use.values][-20:]

@@ -3,13 +3,13 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, islice
 
-from uptier.routing.signals.text import figures, phrases
+from uptier.routing.signals.text import figures, phrases, spaced
 
 _PART_END = re.compile(
-    r"[.?!;]\s+|\n+|,? (?:and then|and also|then|and) |, "
-    r"|(?<=[가-힣][하주찾내보잡]고) |(?<= [찾잡]고) | 그리고 |(?<=[한은] 뒤) |(?<=[한은] 다음) "
+    r"[.?!;, \n](?:(?<=[.?!;,])\s|(?<=\n)|(?<= )(?:and|then|그리고) "
+    r"|(?<=[가-힣][하주찾내보잡]고 )|(?<=(?: [찾잡]고|[한은] 뒤) )|(?<=[한은] 다음 ))"
 )
 _OPENING = r"(?:(?:please|also|then|and|now|first|finally|just|can you|could you|would you|[0-9]\W) ?)*"
 _CHANGE_VERBS = (
@@ -66,7 +66,8 @@ _COMPLAINT = phrases(
     r"you (?:missed|forgot|didn't)|try again",
     "틀렸|그게 아니|잘못 |빠졌",
 )
-_LITERAL = re.compile(r"""(?<!\w)['"]([^'"\n]{2,60})['"]|(?<![\w.+-])([\w+-]{1,40}[.@][\w.@-]{2,60}[a-z])""")
+_QUOTED = re.compile(r"""['"](?<!\w.)([^'"\n]{2,60})['"]""")
+_DOTTED = re.compile(r"[\w+-]{1,40}[.@][\w.@-]{2,60}[a-z]")
 _SYMBOL = re.compile(r"[=+*/^<>%\\{}()]")
 _SHORT_CHARS = 80
 
@@ -80,7 +81,7 @@ class Request:
     @cached_property
     def parts(self) -> list[str]:
         """Its sentences and clauses."""
-        return [part for each in _PART_END.split(self.lowered, 60) if (part := each.strip())]
+        return [part for each in _PART_END.split(self.lowered, 30) if (part := each.strip())]
 
     @cached_property
     def changes(self) -> list[str]:
@@ -89,9 +90,7 @@ class Request:
 
     @cached_property
     def asks(self) -> list[str]:
-        return self.changes + [
-            part for part in self.parts if part not in self.changes and _QUESTION.search(part)
-        ]
+        return [part for part in self.parts if part in self.changes or _QUESTION.search(part)]
 
     @cached_property
     def figures(self) -> set[str]:
@@ -100,13 +99,14 @@ class Request:
     @cached_property
     def literals(self) -> set[str]:
         """Quoted names, addresses and file names."""
-        return {quoted or dotted for quoted, dotted in _LITERAL.findall(self.lowered)[:20]}
+        words = (word.strip(".,;:!?'\"()") for word in self.lowered.split() if "." in word)
+        return {*_QUOTED.findall(self.lowered)[:10], *islice(filter(_DOTTED.fullmatch, words), 10)}
 
     def counts(self) -> dict[str, float]:
-        text, words = self.lowered, self.lowered.split()
+        text, words = spaced(self.lowered), self.lowered.split()
         return {
             "request_chars": self.chars,
-            "request_lines": text.count("\n") + 1,
+            "request_lines": self.lowered.count("\n") + 1,
             "request_parts": len(self.parts),
             "request_asks": len(self.asks),
             "request_changes": len(self.changes),
@@ -120,16 +120,16 @@ class Request:
             "request_spelled_numbers": len(_SPELLED_NUMBER.findall(text)),
             "request_relations": len(_RELATION.findall(text)),
             "request_literals": len(self.literals),
-            "request_symbols": len(_SYMBOL.findall(text)),
+            "request_symbols": len(_SYMBOL.findall(self.lowered)),
             "request_repetition": 1 - len(set(words)) / len(words) if words else 0,
-            "request_line_likeness": _line_likeness(text),
+            "request_line_likeness": _line_likeness(self.lowered),
             "request_word_chars": len(text) / max(len(words), 1),
             "request_letter_share": sum(map(str.isalpha, text)) / max(len(text), 1),
         }
 
     def reference_counts(self, *, has_earlier_turn: bool) -> dict[str, float]:
         """In a first turn, "those" can only point within the request."""
-        text = self.lowered if has_earlier_turn else ""
+        text = spaced(self.lowered) if has_earlier_turn else ""
         references, assents = len(_REFERENCE.findall(text)), bool(_ASSENT.match(text))
         short = has_earlier_turn and self.chars <= _SHORT_CHARS
         return {

@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-_WORD = re.compile(r"[a-z]{3,}|[가-힣]{2,}")
-_FIGURE = re.compile(r"[0-9]{1,15}(?:,[0-9]{3}(?![0-9])){0,5}(?:\.[0-9]{1,9})?")
+_ENGLISH_WORD = re.compile("[a-z][a-z]{2,}")
+_KOREAN_STEM = re.compile("([가-힣][가-힣])[가-힣]*")
+_FIGURE = re.compile(r"[0-9][0-9]{0,14}(?:,[0-9]{3}(?![0-9])){0,5}(?:\.[0-9]{1,9})?")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_WORD_OPENER = re.compile(r'[\n\t"(*\[/“]')
 _FILLER = frozenset(
     re.findall(
         r"\w+",
@@ -30,8 +32,8 @@ def clip(text: str, chars: int) -> str:
 
 def stems(lowered: str) -> set[str]:
     """The starts of the words that carry meaning, so that endings and Korean particles do not matter."""
-    words = set(_WORD.findall(lowered)) - _FILLER
-    return {word[:4] if word.isascii() else word[:2] for word in words} - _FILLER
+    english = {word[:4] for word in set(_ENGLISH_WORD.findall(lowered)) - _FILLER}
+    return english if lowered.isascii() else english | set(_KOREAN_STEM.findall(lowered)) - _FILLER
 
 
 def figures(text: str) -> list[str]:
@@ -60,6 +62,11 @@ def values_in(arguments: object, most: int) -> list[str]:
     return [each for each in islice(walk(arguments, 4), most) if each]
 
 
+def spaced(lowered: str) -> str:
+    """With a space before every word."""
+    return " " + _WORD_OPENER.sub(" ", lowered)
+
+
 def phrases(*patterns: str) -> re.Pattern[str]:
-    """Any of the patterns, at the start of a word of lower-case text."""
-    return re.compile(rf"\b(?:{'|'.join(patterns)})")
+    """Any of the patterns, at the start of a word of `spaced` text. A space is found faster than `\\b`."""
+    return re.compile(f" (?:{'|'.join(patterns)})")

@@ -11,7 +11,7 @@ from uptier.routing.signals.text import name_words, values_in
 from uptier.transcript import Round
 from uptier_schemas.messages import ToolCall, ToolResult
 
-_RECENT_CALLS = 24
+_RECENT_CALLS = 16
 _COUNTED_ROUNDS = 256
 _ERROR = re.compile(
     r"""\W{0,4}(?:\w{0,30}(?:error|exception)\b(?!["']: ?(?:null|none|false|""))|traceback|failed|오류)"""
