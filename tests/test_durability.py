@@ -8,7 +8,7 @@ from collections import Counter
 import psutil
 import pytest
 
-from tests.deployment import Deployment, eventually
+from tests.deployment import PROCFILE, Deployment, eventually
 from tests.harness import SONNET, World, call, delegate, in_turn, team, tiers_and_reasons
 from tests.simulator import Call, Reply
 from uptier.broker import Broker
@@ -244,7 +244,7 @@ def is_running(pid):
 
 def test_a_frozen_worker_is_noticed_and_its_late_reply_is_billed_but_fenced_off(own_world):
     world, deployment, thaw = own_world, own_world.deployment, threading.Event()
-    deployment.start()
+    deployment.start(*PROCFILE)
     replies = iter([Reply("from the frozen worker", until=thaw), "from its successor"])
     client = world.client(lambda _: next(replies))
     run = client.submit("Do it.", tier="ADVANCED")

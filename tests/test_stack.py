@@ -209,7 +209,7 @@ def test_commands_share_one_stack_which_recovers_from_any_kill(config: Config, h
     assert addresses
     assert [json.loads(each.stdout) for each in results] == [addresses.model_dump()] * 3
     first = pids()
-    assert list(first) == ["postgres", "redis", "worker", "tools", "beat"]
+    assert list(first) == ["postgres", "redis", "worker", "tools", "memory", "beat"]
     assert stack.status().config == config.path
     assert all(os.getsid(pid) != os.getsid(0) for pid in first.values())
     assert not any(KEY.encode() in file.read_bytes() for file in home.glob("[rl]*/*") if file.is_file())
@@ -256,6 +256,22 @@ def test_another_config_takes_over_only_when_no_run_is_unfinished(
     eventually(lambda: list(pids()) == list(first))
     assert [name for name, pid in pids().items() if pid == first[name]] == ["postgres", "redis"]
     assert psutil.Process(pids()["tools"]).cwd() == str(other.folder)
+
+
+def test_a_search_starts_the_memory_worker_alone_and_needs_no_key(
+    config: Config, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    with monkeypatch.context() as keyless:
+        keyless.delenv("DESK_KEY")
+        stack.ensure(config, "memory-worker")
+    first = pids()
+    assert list(first) == ["postgres", "redis", "memory"]
+    stack.ensure(config, "memory-worker")
+    assert pids() == first
+
+    memory = config.memory.model_copy(update={"embedder": "another"})
+    stack.ensure(config.model_copy(update={"memory": memory}), "memory-worker")
+    assert pids()["memory"] != first["memory"]
 
 
 def test_the_fingerprint_follows_settings_keys_and_tools(

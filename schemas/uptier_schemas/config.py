@@ -190,7 +190,7 @@ class MemoryConfig(Contract):
         description="A sentence-transformers model, by its name on the Hugging Face hub or its folder.",
     )
     min_similarity: float = Field(
-        0.6,
+        0.64,
         ge=-1,
         le=1,
         description="The cosine needed by a fact with no word of the query. It suits the default embedder.",

@@ -58,7 +58,7 @@ class Answer(Contract):
     error: str | None = None
 
 
-def excerpt_of(query: str) -> str:
+def excerpt_of(query: str, chars: int = MAX_QUERY_CHARS) -> str:
     """A long task says what it wants at its start or at its end."""
-    half, query = MAX_QUERY_CHARS // 2, query.strip()
-    return storable(query if len(query) <= MAX_QUERY_CHARS else f"{query[: half - 1]} {query[-half:]}")
+    half, query = chars // 2, query.strip()
+    return storable(query if len(query) <= chars else f"{query[: half - 1]} {query[-half:]}")

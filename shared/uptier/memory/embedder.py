@@ -51,7 +51,7 @@ class Embedder:
                 model = SentenceTransformer(source, device="cpu", local_files_only=True)
             except (OSError, ValueError):
                 model = SentenceTransformer(source, device="cpu")
-        except (OSError, ValueError) as error:
+        except Exception as error:  # the hub, the configs and the weights each have errors of their own
             cause = str(error).partition("\n")[0]
             raise MemoryUnavailableError(f"Cannot load memory.embedder, {self._name}: {cause}") from None
         if (model.max_seq_length or 0) > _MAX_TOKENS and hasattr(model[0], "auto_model"):

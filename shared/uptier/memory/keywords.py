@@ -1,14 +1,20 @@
-"""Keyword search: BM25 over English stems, and over pairs of characters where words take particles."""
+"""Keyword search: BM25 over English stems, and over pairs of characters in Korean, Chinese and Japanese.
+
+Its statistics come from the asker's own facts, so nobody else's can sway a ranking, or be guessed from one.
+"""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
 from Stemmer import Stemmer
+
+from uptier.memory import korean
 
 Scores = NDArray[np.float64]
 
@@ -23,21 +29,40 @@ _STOP_WORDS = frozenset(
         does doing for from had has have having he her hers him his how i if in into is it its just ll m me
         might my of on or our re s she should so some t than that the their them then there these they this
         those to too us ve very was we were what when where which while who whom whose why will with would
-        you your""",
+        you your
+        은 는 이 가 을 를 에 의 와 과 도 로 으로 에서 나 난 내 저 제 우리
+        그 그것 이것 것 수 등 및 좀 때 하 해 한 했 되 된 있 있었
+        뭐 뭐야 무엇 무슨 어떤 어느 어디 언제 누구 왜 어떻게 몇 줘 해줘 주세요 알려줘 사용자 user""",
     )
 )
 
 
 def terms_of(text: str) -> list[str]:
+    return [term for terms in _by_word(text) for term in terms]
+
+
+def _initials_of(words: list[tuple[str, ...]]) -> list[str]:
+    """The forms of a Korean verb may share only their first syllable. That adds to a score, and no more."""
+    return [f"{terms[0][0]}…" for terms in words if _IS_UNSPACED.match(terms[0])]
+
+
+def _by_word(text: str) -> list[tuple[str, ...]]:
     words = _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
-    return [term for word in words for term in _terms_of_word(word)]
+    return list(filter(None, map(_terms_of_word, words)))
 
 
 @lru_cache(maxsize=65_536)
 def _terms_of_word(word: str) -> tuple[str, ...]:
-    if _IS_UNSPACED.match(word):
-        return tuple(word[start : start + 2] for start in range(max(len(word) - 1, 1)))
-    return () if word in _STOP_WORDS else (Stemmer("english", 0).stemWord(word),)  # not thread-safe
+    if word in _STOP_WORDS:
+        return ()
+    if not _IS_UNSPACED.match(word):
+        return (Stemmer("english", 0).stemWord(word),)  # one each time: threads cannot share a stemmer
+    stem = korean.stem_of(word)
+    if stem in _STOP_WORDS:
+        return ()
+    if len(stem) == 1:  # what looks like its particle may be its second syllable
+        return tuple({stem: None, word[:2]: None})
+    return tuple(stem[start : start + 2] for start in range(len(stem) - 1))
 
 
 class Postings:
@@ -46,21 +71,34 @@ class Postings:
     def __init__(self, texts: Sequence[str]) -> None:
         self.holders: dict[str, dict[int, int]] = defaultdict(dict)
         self.lengths = np.zeros(len(texts))
+        self.subjects: list[frozenset[str]] = []
+        """The terms of each text's first word that has any."""
         for place, text in enumerate(texts):
-            terms = terms_of(text)
-            self.lengths[place] = len(terms)
-            for term, times in Counter(terms).items():
+            words = _by_word(text)
+            counts = Counter(term for terms in words for term in terms)
+            self.lengths[place] = counts.total()
+            self.subjects.append(frozenset(words[0] if words else ()))
+            counts.update(_initials_of(words))
+            for term, times in counts.items():
                 self.holders[term][place] = times
 
 
-def bm25(terms: Sequence[str], postings: Postings) -> Scores:
-    scores = np.zeros(len(postings.lengths))
-    damping = _SATURATION * (
-        1 - _LENGTH_SHARE + _LENGTH_SHARE * postings.lengths / (postings.lengths.mean() or 1)
-    )
-    for term in set(terms):
-        if holders := postings.holders.get(term):
-            places, times = np.array(list(holders)), np.array(list(holders.values()))
-            rarity = np.log(1 + (len(scores) - len(holders) + 0.5) / (len(holders) + 0.5))
+def match(query: str, parts: Sequence[Postings]) -> tuple[Scores, Scores]:
+    """Each text's BM25 score among all of these, and how many of the query's terms it holds."""
+    terms = set(terms_of(query))
+    lengths = np.concatenate([part.lengths for part in parts])
+    starts = list(accumulate((len(part.lengths) for part in parts[:-1]), initial=0))
+    damping = _SATURATION * (1 - _LENGTH_SHARE + _LENGTH_SHARE * lengths / (lengths.mean() or 1))
+    scores, shared = np.zeros((2, len(lengths)))
+    for term in sorted(terms.union(_initials_of(_by_word(query)))):
+        holders = [
+            (start + place, times)
+            for start, part in zip(starts, parts, strict=True)
+            for place, times in part.holders.get(term, {}).items()
+        ]
+        if holders:
+            places, times = np.array(holders).T
+            rarity = np.log(1 + (len(lengths) - len(holders) + 0.5) / (len(holders) + 0.5))
             scores[places] += rarity * times / (times + damping[places])
-    return scores
+            shared[places] += term in terms
+    return scores, shared

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import TypeVar
@@ -12,20 +12,21 @@ import structlog
 
 from uptier.errors import MemoryUnavailableError, UptierError
 from uptier.memory.embedder import Embedder
-from uptier.memory.ranking import rank
+from uptier.memory.ranking import Ranking
 from uptier.memory.shelves import Shelves
 from uptier.memory.statements import Statement
 from uptier.store import facts, inquiries
 from uptier.store.database import Database
 from uptier.store.facts import Owner
 from uptier_schemas.config import Config
-from uptier_schemas.memory import Answer, Effect, Fact, Kind, excerpt_of
+from uptier_schemas.memory import Answer, Effect, Fact, Inquiry, Kind, excerpt_of
 
 R = TypeVar("R")
 
-LOADING_SECONDS = 30
-
+_LOADING_SECONDS = 30
 _SEARCHES_AT_ONCE = 16
+_EMBEDDED_CHARS = 500  # of a query: the embedder would read only the start of more
+_ATTEND_SECONDS = 2
 _FOLLOW_SECONDS = 2
 _LATE_COMMITS = timedelta(seconds=30)  # longer than a transaction may stay open
 
@@ -76,7 +77,7 @@ class LongTerm:
         if not (limit and query and self._database.run(facts.any_recallable, asker, local_only)):
             return []
         if not self._embedder.is_loaded:
-            timeout_seconds = max(timeout_seconds, LOADING_SECONDS)
+            timeout_seconds = max(timeout_seconds, _LOADING_SECONDS)
         ids = self._within(timeout_seconds, partial(self._find, asker, query, local_only, limit))
         return self._database.run(facts.recallable, asker, ids, local_only)
 
@@ -97,18 +98,13 @@ class LongTerm:
         """Do what a client has asked."""
         if (asked := self._database.run(inquiries.take, inquiry_id)) is None:
             return
-        answer = Answer(error="The memory worker met an unexpected error. See its log.")
-        try:
-            if asked.query is None:
-                answer = Answer(indexed=self.reindex(asked.tenant))
-            else:
-                answer = Answer(
-                    ids=self._find(Owner(asked.tenant, asked.user), asked.query, True, asked.limit)
-                )
-        except UptierError as error:
-            answer = Answer(error=str(error))
-        finally:
-            self._database.run(inquiries.answer, inquiry_id, answer)
+        outcome = _in_background(partial(self._answer_to, asked))
+        while not wait([outcome], _ATTEND_SECONDS).done:
+            self._database.run(inquiries.attend, inquiry_id)
+        error = outcome.exception()
+        self._database.run(
+            inquiries.answer, inquiry_id, Answer(error=_why(error)) if error else outcome.result()
+        )
 
     def start(self) -> None:
         """From now on, follow every change in the background, so that searches seldom have to catch up."""
@@ -118,28 +114,26 @@ class LongTerm:
         self._closed.set()
         self._shelves.close()
 
+    def _answer_to(self, asked: Inquiry) -> Answer:
+        if asked.query is None:
+            return Answer(indexed=self.reindex(asked.tenant))
+        return Answer(ids=self._find(Owner(asked.tenant, asked.user), asked.query, True, asked.limit))
+
     def _find(self, asker: Owner, query: str, local_only: bool, limit: int) -> list[str]:
         shelves = map(self._shelves.current, dict.fromkeys([asker, asker._replace(user="")]))
-        vector = self._embedder.embed([query], as_query=True)[0]
-        compared = [(each, self._shelves.similarities(each, vector)) for each in shelves if each.entries]
-        return rank(query, compared, local_only, self._settings.min_similarity, limit)
+        vector = self._embedder.embed([excerpt_of(query, _EMBEDDED_CHARS)], as_query=True)[0]
+        compared = {each: self._shelves.similarities(each, vector) for each in shelves if each.entries}
+        ranking = Ranking(self._settings.min_similarity, local_only, time.time())
+        return ranking.best(query, compared, limit) if compared else []
 
     def _within(self, timeout_seconds: float, work: Callable[[], R]) -> R:
         """Work that is late goes on, so that the next search finds the model loaded and the index mended."""
-        outcome: Future[R] = Future()
-
-        def run() -> None:
-            try:
-                outcome.set_result(work())
-            except Exception as error:
-                outcome.set_exception(error)
-            finally:
-                self._places.release()
-
         deadline = time.monotonic() + timeout_seconds
-        if self._places.acquire(timeout=timeout_seconds):
-            threading.Thread(target=run, daemon=True).start()
         try:
+            if not self._places.acquire(timeout=timeout_seconds):
+                raise TimeoutError
+            outcome = _in_background(work)
+            outcome.add_done_callback(lambda _: self._places.release())
             return outcome.result(max(deadline - time.monotonic(), 0))
         except TimeoutError:
             late = "The search" if self._embedder.is_loaded else "Loading the embedder"
@@ -157,14 +151,34 @@ class LongTerm:
                 seen, failures = {owner: version for owner, version, _ in changes}, 0
                 since = changes[-1][2] - _LATE_COMMITS if changes else since
             except Exception as error:
-                why = str(error) if isinstance(error, UptierError) else type(error).__name__
-                log.warning("memory not indexed", why=why)
+                log.warning("memory not indexed", why=_why(error))
                 failures += 1
             self._closed.wait(_FOLLOW_SECONDS * min(2**failures, 32))
 
     def _catch_up(self, owners: list[Owner]) -> None:
         for owner in owners:
-            if self._shelves.mend(owner) and not self._embedder.is_loaded:
+            if self._shelves.catch_up(owner) and not self._embedder.is_loaded:
                 self._embedder.embed(["Warm up."])
         if owners:
             self._shelves.save()
+
+
+def _in_background(work: Callable[[], R]) -> Future[R]:
+    """Not in an executor, whose threads would keep a worker from stopping during a download."""
+    outcome: Future[R] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome
+
+
+def _why(error: BaseException) -> str:
+    """Any other error's message could quote a fact."""
+    if isinstance(error, UptierError):
+        return str(error)
+    return f"The memory worker met an unexpected {type(error).__name__}."

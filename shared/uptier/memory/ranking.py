@@ -1,18 +1,108 @@
-"""Choose the facts that bear on a query."""
+"""Choose the facts that bear on a query. docs/benchmarks.md says how the weights were chosen."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from uptier.memory.keywords import Scores, bm25, terms_of
+import numpy as np
+from numpy.typing import NDArray
+
+from uptier.memory.keywords import Scores, match, terms_of
 from uptier.memory.shelves import Shelf
+from uptier.store.facts import Entry
+
+# Weights, in standard deviations of the keyword score among the asker's facts.
+_MEANING = 1.5
+_SUBJECT = 3.0  # the query names what the fact begins with
+_DETAIL = 0.5
+_FRESHNESS = 0.5
+_HALF_LIFE_SECONDS = 90 * 86_400
+
+# A fact is often understood only with those stated around it, so it takes these shares of their scores.
+_NEIGHBOURS = {-2: 0.25, -1: 0.35, 1: 0.2, 2: 0.15}
+_BEST_OF_RUN = 0.4
+
+_WORD_IS_WORTH = 0.1  # of cosine, in deciding whether a fact is relevant at all
+_SHARED_WORDS = 0.25
+_AS_NEAR = 0.05
+_CANDIDATES = 30  # beyond the limit, in which to look for newer versions
 
 
-def rank(
-    query: str, shelves: Sequence[tuple[Shelf, Scores]], local_only: bool, min_similarity: float, limit: int
-) -> list[str]:
-    scored = []
-    for shelf, similarities in shelves:
-        keywords = bm25(terms_of(query), shelf.postings)
-        for entry, near, match in zip(shelf.entries, similarities, keywords, strict=True):
-            if (local_only or not entry.local_only) and (match or near >= min_similarity):
-                scored.append((near + match / 20, entry.id))
-    return [fact_id for _, fact_id in sorted(scored, reverse=True)[:limit]]
+class _Hit(NamedTuple):
+    entry: Entry
+    terms: set[str]
+    similarity: float
+
+    def outdates(self, other: "_Hit", asked: set[str]) -> bool:
+        """It is newer, says much the same, and fits the query as well."""
+        return (
+            self.entry.refreshed_at > other.entry.refreshed_at
+            and self.similarity > other.similarity - _AS_NEAR
+            and other.terms & asked <= self.terms
+            and 3 * len(self.terms & other.terms) >= len(self.terms | other.terms)
+        )
+
+
+@dataclass(frozen=True)
+class Ranking:
+    min_similarity: float
+    local_only: bool
+    now: float
+
+    def best(self, query: str, compared: Mapping[Shelf, Scores], limit: int) -> list[str]:
+        """The ids of relevant facts only, given each one's similarity to the query."""
+        asked, shelves = set(terms_of(query)), list(compared)
+        near = np.concatenate(list(compared.values()))
+        lengths = np.concatenate([each.postings.lengths for each in shelves])
+        keywords, shared = match(query, [each.postings for each in shelves])
+        is_visible = np.concatenate([self._visible(each) for each in shelves])
+
+        own = np.where(is_visible, _MEANING * _standard(near, 0.04) + _standard(keywords, 0.2), 0)
+        by_shelf = np.split(own, np.cumsum([len(each.entries) for each in shelves[:-1]], dtype=int))
+        scores = np.concatenate(
+            [
+                _in_context(part, shelf.sources) + self._merits(shelf, asked)
+                for shelf, part in zip(shelves, by_shelf, strict=True)
+            ]
+        ) + _DETAIL * _standard(np.log1p(lengths), 0.5)
+
+        is_near = near + _WORD_IS_WORTH * (shared > 0) >= self.min_similarity
+        shares_enough = shared >= np.maximum(_SHARED_WORDS * np.minimum(lengths, len(asked)), 1)
+        relevant = np.flatnonzero(is_visible & (is_near | shares_enough))
+        places = relevant[np.argsort(-scores[relevant], kind="stable")][: limit + _CANDIDATES]
+        entries = [entry for shelf in shelves for entry in shelf.entries]
+        hits = [_Hit(entries[place], set(terms_of(entries[place].text)), near[place]) for place in places]
+        return [hit.entry.id for hit in _newer_first(hits, asked)[:limit]]
+
+    def _visible(self, shelf: Shelf) -> NDArray[np.bool_]:
+        return np.asarray((shelf.expiries > self.now) & (self.local_only | ~shelf.is_local))
+
+    def _merits(self, shelf: Shelf, asked: set[str]) -> Scores:
+        is_named = np.array([bool(subject) and subject <= asked for subject in shelf.postings.subjects])
+        freshness = 0.5 ** ((self.now - shelf.refreshes) / _HALF_LIFE_SECONDS)
+        return np.asarray(_SUBJECT * is_named + _FRESHNESS * freshness)
+
+
+def _standard(scores: Scores, least_deviation: float) -> Scores:
+    """The floor keeps a slight difference among a few facts from counting as a great one."""
+    return (scores - float(scores.mean())) / max(float(scores.std()), least_deviation)
+
+
+def _in_context(scores: Scores, sources: NDArray[np.intp]) -> Scores:
+    best = np.full(len(scores), -np.inf)
+    np.maximum.at(best, sources, scores)
+    total: Scores = scores + _BEST_OF_RUN * best[sources]
+    places = np.arange(len(scores))
+    for offset, share in _NEIGHBOURS.items():
+        others = np.clip(places + offset, 0, len(scores) - 1)
+        total += share * scores[others] * ((others == places + offset) & (sources[others] == sources))
+    return total
+
+
+def _newer_first(hits: list[_Hit], asked: set[str]) -> list[_Hit]:
+    """A changed fact that nobody has marked as superseded comes after its newer version."""
+    ordered: list[_Hit] = []
+    for hit in hits:
+        outdated = (place for place, other in enumerate(ordered) if hit.outdates(other, asked))
+        ordered.insert(next(outdated, len(ordered)), hit)
+    return ordered

@@ -45,6 +45,13 @@ class Shelf:
         self.owner, self.version, self.entries = owner, version, entries
         self.points = [point_of(each.id) for each in entries]
         self.postings = Postings([each.text for each in entries])
+        self.is_local = np.array([each.local_only for each in entries], bool)
+        self.expiries = np.array([each.expires_at.timestamp() for each in entries])
+        self.refreshes = np.array([each.refreshed_at.timestamp() for each in entries])
+        firsts: dict[str, int] = {}
+        places = [firsts.setdefault(each.source_run or each.id, place) for place, each in enumerate(entries)]
+        self.sources = np.array(places, np.intp)
+        """For each fact, the place of the first one from the same run."""
 
 
 class Shelves:
@@ -77,6 +84,10 @@ class Shelves:
         return _in_order(
             self._using_index(lambda index: index.nearest(label, vector, _NEAREST)), shelf.points
         )
+
+    def catch_up(self, owner: Owner) -> int:
+        """Like `mend`, but an owner who has been searching keeps a shelf that is ready."""
+        return len(self.current(owner).entries) if owner in self._kept else self.mend(owner)
 
     def mend(self, owner: Owner, *, afresh: bool = False) -> int:
         """Make the index hold the owner's live facts and no others. Returns how many there are."""

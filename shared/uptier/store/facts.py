@@ -29,7 +29,6 @@ class Entry(NamedTuple):
     text: str
     local_only: bool
     source_run: str | None
-    created_at: datetime
     refreshed_at: datetime
     expires_at: datetime
 

@@ -6,7 +6,8 @@ from uptier.store.query import Connection, Query, Statement, arg, seconds
 from uptier.store.tables import inquiries
 from uptier_schemas.memory import Answer, Inquiry
 
-_ABANDONED_SECONDS = 60
+_SILENCE_SECONDS = 30
+"""A client or a worker that has not touched its inquiry for this long is gone."""
 
 
 @Query
@@ -25,13 +26,26 @@ def _take() -> Statement:
     asked = select(inquiries).where(inquiries.c.id == arg("id"), inquiries.c.question.is_not(None))
     was = asked.with_for_update().cte("was")
     return (
-        update(inquiries).where(inquiries.c.id == was.c.id).values(question=null()).returning(was.c.question)
+        update(inquiries)
+        .where(inquiries.c.id == was.c.id)
+        .values(question=null(), attended_at=func.now())
+        .returning(was.c.question)
     )
 
 
 def take(connection: Connection, inquiry_id: str) -> Inquiry | None:
     """Remove the question's text. None if it has been taken already, or withdrawn."""
     return next((Inquiry.model_validate_json(row.question) for row in _take(connection, id=inquiry_id)), None)
+
+
+@Query
+def _attend() -> Statement:
+    return update(inquiries).where(inquiries.c.id == arg("id")).values(attended_at=func.now())
+
+
+def attend(connection: Connection, inquiry_id: str) -> None:
+    """Show the client that the worker is still at it."""
+    _attend(connection, id=inquiry_id)
 
 
 @Query
@@ -45,18 +59,19 @@ def answer(connection: Connection, inquiry_id: str, given: Answer) -> None:
 
 @Query
 def _poll() -> Statement:
+    is_attended = inquiries.c.attended_at > func.now() - seconds("silence_seconds")
     return (
         update(inquiries)
         .where(inquiries.c.id == arg("id"))
         .values(awaited_at=func.now())
-        .returning(inquiries.c.question.is_(None).label("taken"), inquiries.c.answer)
+        .returning(is_attended.label("is_attended"), inquiries.c.answer)
     )
 
 
 def poll(connection: Connection, inquiry_id: str) -> tuple[bool, Answer | None]:
-    """Whether a worker has taken it, and the answer if there is one yet."""
-    for row in _poll(connection, id=inquiry_id):
-        return row.taken, Answer.model_validate_json(row.answer) if row.answer else None
+    """Whether a live worker has it, and the answer if there is one yet."""
+    for row in _poll(connection, id=inquiry_id, silence_seconds=_SILENCE_SECONDS):
+        return bool(row.is_attended), Answer.model_validate_json(row.answer) if row.answer else None
     return False, None
 
 
@@ -71,9 +86,9 @@ def withdraw(connection: Connection, inquiry_id: str) -> None:
 
 @Query
 def _drop_abandoned() -> Statement:
-    return delete(inquiries).where(inquiries.c.awaited_at < func.now() - seconds("abandoned_seconds"))
+    return delete(inquiries).where(inquiries.c.awaited_at < func.now() - seconds("silence_seconds"))
 
 
 def drop_abandoned(connection: Connection) -> None:
     """Those of clients that were killed while they waited."""
-    _drop_abandoned(connection, abandoned_seconds=_ABANDONED_SECONDS)
+    _drop_abandoned(connection, silence_seconds=_SILENCE_SECONDS)

@@ -304,6 +304,7 @@ inquiries = Table(
     Column("id", Id, primary_key=True),
     Column("question", Text),  # cleared when a worker takes it
     Column("answer", Text),
+    Column("attended_at", Moment),
     Column("awaited_at", Moment, nullable=False, server_default=func.now()),
     prefixes=["UNLOGGED"],  # so that no query reaches the write-ahead log, a replica or its archive
 )

@@ -1,5 +1,6 @@
 """Commands that add to long-term memory, look into it, and forget."""
 
+import threading
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, BadParameter, Option
@@ -9,6 +10,8 @@ from uptier_workers.cli.runs import login_name, open_client
 
 if TYPE_CHECKING:
     from uptier_schemas.memory import Fact
+
+_SLOW_SECONDS = 8
 
 User = Annotated[str | None, Option(help="Whose memory.", show_default="your login name")]
 Knowledge = Annotated[bool, Option("--knowledge", help="The tenant's knowledge base, instead of a user's.")]
@@ -51,7 +54,16 @@ def search(
     as_json: Json = False,
 ) -> None:
     """Find the facts that bear on a query, in a user's memory and the knowledge base."""
-    _show(open_client().memory.search(query, user=_owner(user, knowledge), limit=limit), as_json)
+    owner, memory = _owner(user, knowledge), open_client().memory
+    notice = threading.Timer(
+        _SLOW_SECONDS, tell, ["Searching. The embedder may still be downloading or loading."]
+    )
+    notice.start()
+    try:
+        found = memory.search(query, user=owner, limit=limit)
+    finally:
+        notice.cancel()
+    _show(found, as_json)
 
 
 def list_(

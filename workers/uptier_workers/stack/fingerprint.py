@@ -45,7 +45,7 @@ def key_variables(config: Config) -> list[str]:
 
 
 def _keys(config: Config) -> list[tuple[str, str]]:
-    named = {tier.api_key_env for tier in config.tiers}
+    named = {config.memory.qdrant_api_key_env, *(tier.api_key_env for tier in config.tiers)}
     prefixes = tuple(_KEY_PREFIXES[tier.provider] for tier in config.tiers if tier.provider in _KEY_PREFIXES)
     return sorted(
         (name, value) for name, value in os.environ.items() if name in named or name.startswith(prefixes)

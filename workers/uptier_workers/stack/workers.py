@@ -44,13 +44,13 @@ def are_up() -> bool:
 
 
 def are_serving(config: Config) -> bool:
-    return last_served() == _served(config) and are_up() and is_serving_memory(config)
+    wanted = _served(config)
+    return last_served() == wanted and wanted.fingerprint in _memory_marks() and are_up()
 
 
 def is_serving_memory(config: Config) -> bool:
-    receipt = _memory_file()
-    is_current = receipt.exists() and receipt.read_text() == _memory_settings(config)
-    return is_current and Service(home(), "memory").is_kept()
+    """For a search, only the settings of memory have to be the same."""
+    return _memory_settings(config) in _memory_marks() and Service(home(), "memory").is_kept()
 
 
 def services() -> list[Service]:
@@ -82,11 +82,13 @@ def serve(config: Config, servers: Servers) -> None:
     """Start the workers that are missing or outdated. Outdated ones finish the steps that they hold."""
     wanted = _served(config)
     outdated = last_served() != wanted
-    if starting := [each for each in services() if outdated or not each.is_kept()]:
-        write_atomically(_served_file(), wanted.model_copy(update={"ready": False}).model_dump_json())
-        _start(starting, config, servers)
-        write_atomically(_served_file(), wanted.model_dump_json())
-    serve_memory(config, servers)  # a search under another config may have replaced it
+    replaced = () if wanted.fingerprint in _memory_marks() else ("memory",)  # by a search with another config
+    starting = [each for each in services() if outdated or each.name in replaced or not each.is_kept()]
+    if not starting:
+        return
+    write_atomically(_served_file(), wanted.model_copy(update={"ready": False}).model_dump_json())
+    _start(starting, config, servers)
+    write_atomically(_served_file(), wanted.model_dump_json())
 
 
 def serve_memory(config: Config, servers: Servers) -> None:
@@ -105,7 +107,7 @@ def _start(starting: list[Service], config: Config, servers: Servers) -> None:
     consumers = sum(WORKERS[each.name][0] == "worker" for each in starting)
     service.wait_until(lambda: len(servers.consumers() - earlier) >= consumers, *starting)
     if any(each.name == "memory" for each in starting):
-        write_atomically(_memory_file(), _memory_settings(config))
+        write_atomically(_memory_file(), f"{fingerprint(config)} {_memory_settings(config)}")
 
 
 def _served(config: Config) -> Served:
@@ -120,6 +122,11 @@ def _served_file() -> Path:
 
 def _memory_settings(config: Config) -> str:
     return fingerprint(Config(memory=config.memory, path=config.path))
+
+
+def _memory_marks() -> list[str]:
+    """The fingerprints of what the memory worker was last started with: the config, and its `[memory]`."""
+    return _memory_file().read_text().split() if _memory_file().exists() else []
 
 
 def _memory_file() -> Path:

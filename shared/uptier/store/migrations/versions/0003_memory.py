@@ -44,6 +44,7 @@ def upgrade() -> None:
         sa.Column("id", ID, primary_key=True),
         sa.Column("question", sa.Text()),
         sa.Column("answer", sa.Text()),
+        sa.Column("attended_at", MOMENT),
         sa.Column("awaited_at", MOMENT, server_default=sa.func.now(), nullable=False),
         prefixes=["UNLOGGED"],
     )
