@@ -3,6 +3,7 @@
 import hashlib
 import threading
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -44,16 +45,20 @@ class Embedder:
 
     def _load(self) -> Any:
         from sentence_transformers import SentenceTransformer  # and with it torch
+        from transformers.utils.logging import disable_progress_bar
 
+        disable_progress_bar()  # it would break the log's lines
+        # Most processors only emulate the 16-bit arithmetic that some models ask for.
+        load = partial(SentenceTransformer, device="cpu", model_kwargs={"dtype": "float32"})
         source = str(self._folder or self._name)
         try:
             try:  # a model that has been downloaded needs no network
-                model = SentenceTransformer(source, device="cpu", local_files_only=True)
+                model = load(source, local_files_only=True)
             except (OSError, ValueError):
-                model = SentenceTransformer(source, device="cpu")
+                model = load(source)
         except Exception as error:  # the hub, the configs and the weights each have errors of their own
             cause = str(error).partition("\n")[0]
             raise MemoryUnavailableError(f"Cannot load memory.embedder, {self._name}: {cause}") from None
         if (model.max_seq_length or 0) > _MAX_TOKENS and hasattr(model[0], "auto_model"):
             model.max_seq_length = _MAX_TOKENS
-        return model.float()  # most processors only emulate 16-bit arithmetic
+        return model

@@ -8,7 +8,8 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +19,7 @@ from uptier.memory import korean
 
 Scores = NDArray[np.float64]
 
-_SATURATION, _LENGTH_SHARE = 1.2, 0.75
+_SATURATION, _LENGTH_SHARE = 0.9, 0.75
 _UNSPACED = "가-힣\u3040-\u30ff\u4e00-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]+|[^\W_{_UNSPACED}]+")
 _IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
@@ -37,32 +38,38 @@ _STOP_WORDS = frozenset(
 )
 
 
+class _Word(NamedTuple):
+    terms: tuple[str, ...] = ()
+    hints: tuple[str, ...] = ()
+    """They add to a score, but sharing one does not make a text relevant."""
+
+
 def terms_of(text: str) -> list[str]:
-    return [term for terms in _by_word(text) for term in terms]
+    return [term for word in _words_of(text) for term in word.terms]
 
 
-def _initials_of(words: list[tuple[str, ...]]) -> list[str]:
-    """The forms of a Korean verb may share only their first syllable. That adds to a score, and no more."""
-    return [f"{terms[0][0]}…" for terms in words if _IS_UNSPACED.match(terms[0])]
-
-
-def _by_word(text: str) -> list[tuple[str, ...]]:
-    words = _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
-    return list(filter(None, map(_terms_of_word, words)))
+def _words_of(text: str) -> list[_Word]:
+    words = map(_analysed, _WORD.findall(unicodedata.normalize("NFKC", text).casefold()))
+    return [word for word in words if word.terms]
 
 
 @lru_cache(maxsize=65_536)
-def _terms_of_word(word: str) -> tuple[str, ...]:
+def _analysed(word: str) -> _Word:
     if word in _STOP_WORDS:
-        return ()
+        return _Word()
     if not _IS_UNSPACED.match(word):
-        return (Stemmer("english", 0).stemWord(word),)  # one each time: threads cannot share a stemmer
+        return _Word((Stemmer("english", 0).stemWord(word),))  # one each time: threads cannot share a stemmer
     stem = korean.stem_of(word)
     if stem in _STOP_WORDS:
-        return ()
-    if len(stem) == 1:  # what looks like its particle may be its second syllable
-        return tuple({stem: None, word[:2]: None})
-    return tuple(stem[start : start + 2] for start in range(len(stem) - 1))
+        return _Word()
+    # What looks like the particle of one syllable may be the word's second.
+    terms = _pairs(stem) or tuple(dict.fromkeys([stem, word[:2]]))
+    # The forms of a verb may share only their first syllable, and the very same form is a better match.
+    return _Word(terms, tuple(f"~{each}" for each in (word[0], *_pairs(word))))
+
+
+def _pairs(word: str) -> tuple[str, ...]:
+    return tuple(map("".join, pairwise(word)))
 
 
 class Postings:
@@ -74,11 +81,11 @@ class Postings:
         self.subjects: list[frozenset[str]] = []
         """The terms of each text's first word that has any."""
         for place, text in enumerate(texts):
-            words = _by_word(text)
-            counts = Counter(term for terms in words for term in terms)
+            words = _words_of(text)
+            counts = Counter(term for word in words for term in word.terms)
             self.lengths[place] = counts.total()
-            self.subjects.append(frozenset(words[0] if words else ()))
-            counts.update(_initials_of(words))
+            self.subjects.append(frozenset(words[0].terms if words else ()))
+            counts.update(hint for word in words for hint in word.hints)
             for term, times in counts.items():
                 self.holders[term][place] = times
 
@@ -90,7 +97,7 @@ def match(query: str, parts: Sequence[Postings]) -> tuple[Scores, Scores]:
     starts = list(accumulate((len(part.lengths) for part in parts[:-1]), initial=0))
     damping = _SATURATION * (1 - _LENGTH_SHARE + _LENGTH_SHARE * lengths / (lengths.mean() or 1))
     scores, shared = np.zeros((2, len(lengths)))
-    for term in sorted(terms.union(_initials_of(_by_word(query)))):
+    for term in sorted(terms.union(*(word.hints for word in _words_of(query)))):
         holders = [
             (start + place, times)
             for start, part in zip(starts, parts, strict=True)

@@ -17,6 +17,7 @@ _SUBJECT = 3.0  # the query names what the fact begins with
 _DETAIL = 0.5
 _FRESHNESS = 0.5
 _HALF_LIFE_SECONDS = 90 * 86_400
+_FOCUSED_TERMS = 40  # a longer text is about several things, so its vector and its first word say less
 
 # A fact is often understood only with those stated around it, so it takes these shares of their scores.
 _NEIGHBOURS = {-2: 0.25, -1: 0.35, 1: 0.2, 2: 0.15}
@@ -57,14 +58,16 @@ class Ranking:
         keywords, shared = match(query, [each.postings for each in shelves])
         is_visible = np.concatenate([self._visible(each) for each in shelves])
 
-        own = np.where(is_visible, _MEANING * _standard(near, 0.04) + _standard(keywords, 0.2), 0)
-        by_shelf = np.split(own, np.cumsum([len(each.entries) for each in shelves[:-1]], dtype=int))
-        scores = np.concatenate(
-            [
-                _in_context(part, shelf.sources) + self._merits(shelf, asked)
-                for shelf, part in zip(shelves, by_shelf, strict=True)
-            ]
-        ) + _DETAIL * _standard(np.log1p(lengths), 0.5)
+        focus = _FOCUSED_TERMS / np.maximum(lengths, _FOCUSED_TERMS)
+        own = _MEANING * np.sqrt(focus) * _standard(near, 0.04) + _standard(keywords, 0.2)
+        is_named = [bool(each) and each <= asked for shelf in shelves for each in shelf.postings.subjects]
+        ages = self.now - np.concatenate([each.refreshes for each in shelves])
+        scores = (
+            _in_context(own * is_visible, np.concatenate([each.sources for each in shelves]))
+            + _SUBJECT * focus * is_named
+            + _DETAIL * _standard(np.log1p(lengths * focus), 0.5)
+            + _FRESHNESS * 0.5 ** (ages / _HALF_LIFE_SECONDS)
+        )
 
         is_near = near + _WORD_IS_WORTH * (shared > 0) >= self.min_similarity
         shares_enough = shared >= np.maximum(_SHARED_WORDS * np.minimum(lengths, len(asked)), 1)
@@ -77,18 +80,14 @@ class Ranking:
     def _visible(self, shelf: Shelf) -> NDArray[np.bool_]:
         return np.asarray((shelf.expiries > self.now) & (self.local_only | ~shelf.is_local))
 
-    def _merits(self, shelf: Shelf, asked: set[str]) -> Scores:
-        is_named = np.array([bool(subject) and subject <= asked for subject in shelf.postings.subjects])
-        freshness = 0.5 ** ((self.now - shelf.refreshes) / _HALF_LIFE_SECONDS)
-        return np.asarray(_SUBJECT * is_named + _FRESHNESS * freshness)
-
 
 def _standard(scores: Scores, least_deviation: float) -> Scores:
     """The floor keeps a slight difference among a few facts from counting as a great one."""
     return (scores - float(scores.mean())) / max(float(scores.std()), least_deviation)
 
 
-def _in_context(scores: Scores, sources: NDArray[np.intp]) -> Scores:
+def _in_context(scores: Scores, sources: NDArray[np.int64]) -> Scores:
+    sources = np.unique(sources, return_inverse=True)[1]
     best = np.full(len(scores), -np.inf)
     np.maximum.at(best, sources, scores)
     total: Scores = scores + _BEST_OF_RUN * best[sources]

@@ -48,10 +48,8 @@ class Shelf:
         self.is_local = np.array([each.local_only for each in entries], bool)
         self.expiries = np.array([each.expires_at.timestamp() for each in entries])
         self.refreshes = np.array([each.refreshed_at.timestamp() for each in entries])
-        firsts: dict[str, int] = {}
-        places = [firsts.setdefault(each.source_run or each.id, place) for place, each in enumerate(entries)]
-        self.sources = np.array(places, np.intp)
-        """For each fact, the place of the first one from the same run."""
+        self.sources = np.array([hash((owner, each.source_run or each.id)) for each in entries], np.int64)
+        """Equal for the facts of one run."""
 
 
 class Shelves:
