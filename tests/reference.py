@@ -20,6 +20,7 @@ SECTIONS = {
     "`[router]`": config.RouterConfig,
     "`[short_term]`": config.ShortTermConfig,
     "`[memory]`": config.MemoryConfig,
+    "`[memory.days]`": config.MemoryDays,
     "`[workers]`": config.WorkerConfig,
 }
 

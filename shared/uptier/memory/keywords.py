@@ -53,6 +53,12 @@ def _words_of(text: str) -> list[_Word]:
     return [word for word in words if word.terms]
 
 
+def _hints_of(words: list[_Word]) -> list[str]:
+    """Two characters say little, so two such words in a row count for more than the same two apart."""
+    phrases = (f"{one.terms[-1]} {two.terms[0]}" for one, two in pairwise(words) if one.hints or two.hints)
+    return [*(hint for word in words for hint in word.hints), *phrases]
+
+
 @lru_cache(maxsize=65_536)
 def _analysed(word: str) -> _Word:
     if word in _STOP_WORDS:
@@ -85,7 +91,7 @@ class Postings:
             counts = Counter(term for word in words for term in word.terms)
             self.lengths[place] = counts.total()
             self.subjects.append(frozenset(words[0].terms if words else ()))
-            counts.update(hint for word in words for hint in word.hints)
+            counts.update(_hints_of(words))
             for term, times in counts.items():
                 self.holders[term][place] = times
 
@@ -97,7 +103,7 @@ def match(query: str, parts: Sequence[Postings]) -> tuple[Scores, Scores]:
     starts = list(accumulate((len(part.lengths) for part in parts[:-1]), initial=0))
     damping = _SATURATION * (1 - _LENGTH_SHARE + _LENGTH_SHARE * lengths / (lengths.mean() or 1))
     scores, shared = np.zeros((2, len(lengths)))
-    for term in sorted(terms.union(*(word.hints for word in _words_of(query)))):
+    for term in sorted(terms.union(_hints_of(_words_of(query)))):
         holders = [
             (start + place, times)
             for start, part in zip(starts, parts, strict=True)
