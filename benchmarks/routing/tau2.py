@@ -38,7 +38,7 @@ def bill(data: Path) -> dict[str, Any]:
     samples = (sample for each in recordings.values() for sample in samples_of(each))
     calls = replay.calls_of(samples, Router.load(STARTER_FOLDER))
     print(f"\n{len(recordings)} tau2 transcripts, {len(calls):,} calls, routed by the starter")
-    print(f"{'users':20}{'policy':19}{'bill':>8}{'saving % (95%)':>22}{'on top %':>10}{'replay':>9}")
+    print(f"{'users':20}{'policy':19}{'bill':>8}{'saving % (95%)':>22}{'on top %':>10}")
     figures: dict[str, Any] = {}
     for users, seconds in USER_SECONDS.items():
         timed = sorted(
@@ -46,21 +46,19 @@ def bill(data: Path) -> dict[str, Any]:
         )
         bills = [_simulate(policy, timed, recordings) for policy in POLICIES]
         top = bills[0][0]
-        for policy, (by_task, top_share, estimate) in zip(POLICIES, bills, strict=True):
+        for policy, (by_task, top_share) in zip(POLICIES, bills, strict=True):
             draws = np.random.default_rng(0).integers(len(top), size=(2000, len(top)))
             low, high = np.percentile(100 - 100 * by_task[draws].sum(1) / top[draws].sum(1), [2.5, 97.5])
             saving = f"{100 - 100 * by_task.sum() / top.sum():.1f} ({low:.1f} to {high:.1f})"
-            print(
-                f"{users:20}{policy.name:19}{by_task.sum():8.2f}{saving:>22}{100 * top_share:10.1f}{estimate:9.2f}"
-            )
+            print(f"{users:20}{policy.name:19}{by_task.sum():8.2f}{saving:>22}{100 * top_share:10.1f}")
             figures.setdefault(users, {})[policy.name] = round(by_task.sum(), 4)
     return {"tau2_bill_usd": figures}
 
 
 def _simulate(
     policy: replay.Policy, calls: list[replay.Call], recordings: dict[str, Recording]
-) -> tuple[np.ndarray, float, float]:
-    """The bill for each task, the share of calls on the top tier, and what `router replay` estimates."""
+) -> tuple[np.ndarray, float]:
+    """The bill for each task, and the share of calls on the top tier."""
     now = [0.0]
     by_task, transcripts = defaultdict[str, float](float), defaultdict[str, Transcript](Transcript)
     with Simulator(record=False, clock=lambda: now[0]) as simulator:
@@ -84,11 +82,7 @@ def _simulate(
             providers[tier].send(prompt, providers[tier].encode(prompt), 60)
             by_task[call.session.partition("|")[0]] += float(simulator.bill() - before)
     top_share = sum(each.tier == replay.TOP for each in billed) / len(calls)
-    return (
-        np.array([by_task[task] for task in sorted(by_task)]),
-        top_share,
-        float(replay.cost_usd(billed, (cheap, top))),
-    )
+    return np.array([by_task[task] for task in sorted(by_task)]), top_share
 
 
 def _delayed(call: replay.Call, recordings: dict[str, Recording], seconds: float) -> replay.Call:
@@ -127,7 +121,7 @@ def _recordings(data: Path) -> Iterator[Recording]:
 
 
 def _messages(row: dict[str, Any], tasks: list[dict[str, Any]]) -> Iterator[tuple[Message, datetime]]:
-    """The agent's side: without its scripted greeting, or the calls that the user makes on their own phone."""
+    """The agent's side: without its scripted greeting, or the user's own tool calls."""
 
     def at(stamp: str) -> datetime:
         return datetime.fromisoformat(stamp).replace(tzinfo=UTC)

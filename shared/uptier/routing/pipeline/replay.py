@@ -32,8 +32,9 @@ class Policy(NamedTuple):
     per_call: bool = True
     """Otherwise it asks the router once a request."""
     locks: bool = False
-    is_ours: bool = False
-    """It also prices the switch, chooses the cache's time to live and checks answers."""
+    prices: bool = False
+    """It weighs a switch now against one later, and chooses the cache's time to live."""
+    checks_answers: bool = False
 
 
 POLICIES = (
@@ -42,7 +43,8 @@ POLICIES = (
     Policy("per query", per_call=False),
     Policy("per call, no lock"),
     Policy("elevate only", locks=True),
-    Policy("uptier", locks=True, is_ours=True),
+    Policy("priced", locks=True, prices=True),
+    Policy("uptier", locks=True, prices=True, checks_answers=True),
 )
 
 
@@ -111,7 +113,7 @@ def play(policy: Policy, calls: Sequence[Call], tiers: Pair) -> Iterator[Billed]
         cache.note_wait(call)
         last = last_tiers.get((call.session, call.agent), CHEAP)
         tier = _tier_for(policy, call, last, cache.outlook(call, CHEAP), tiers)
-        if policy.is_ours and tier == CHEAP and call.draft and advice.on_answer(call.draft, tiers):
+        if policy.checks_answers and tier == CHEAP and call.draft and advice.on_answer(call.draft, tiers):
             yield cache.bill(call, CHEAP, tiers, policy)._replace(is_rejected=True)
             tier = TOP
         last_tiers[call.session, call.agent] = tier
@@ -128,7 +130,7 @@ def _tier_for(policy: Policy, call: Call, last: int, outlook: Outlook, tiers: Pa
     if (policy.locks and last == TOP) or (call.rounds and not policy.per_call):
         return last
     demand = advice.before_call(call.before, outlook, tiers, CHEAP, TOP)
-    return TOP if demand and (policy.is_ours or demand.reason == advice.LIKELY_HARD) else CHEAP
+    return TOP if demand and (policy.prices or demand.reason == advice.LIKELY_HARD) else CHEAP
 
 
 class _Cache:
@@ -155,7 +157,7 @@ class _Cache:
     def bill(self, call: Call, tier: int, tiers: Pair, policy: Policy) -> Billed:
         outlook, shared = self.outlook(call, tier), (call.agent, call.prefix_tokens)
         probability = self._habits[call.agent].long_wait_probability(*self._threads[call.thread][1:])
-        ttl_seconds = outlook.ttl_seconds(tiers[tier], probability) if policy.is_ours else FIVE_MINUTES
+        ttl_seconds = outlook.ttl_seconds(tiers[tier], probability) if policy.prices else FIVE_MINUTES
         warm_tokens = outlook.warm_tokens or self._warm_tokens(shared, tier, call)
         for key, tokens in ((call.thread, call.prompt_tokens), (shared, call.prefix_tokens)):
             self._warm[key, tier] = (tokens, call.at_seconds + ttl_seconds)
