@@ -49,7 +49,8 @@ def write_bundle(folder, threshold=0.5):
         COUNTS, features=features, parameters={"objective": "binary:logistic"}, rounds=20, linear=False
     )
     grown = grow(samples, ["train"] * len(samples), recipe, Vectoriser(None, None))
-    grown.router(Thresholds(threshold, threshold), Runs.of(grown.scored["train"]), 1).save(folder)
+    thresholds = Thresholds(threshold, threshold)
+    grown.router(thresholds, thresholds, Runs.of(grown.scored["train"]), 1).save(folder)
     return folder
 
 

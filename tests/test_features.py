@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from uptier.routing.features import COUNT_GROUPS, DRAFT_GROUPS, TEXT_CHARS, view_of
 from uptier.routing.signals.arithmetic import check_sums
 from uptier.transcript import Transcript
-from uptier_schemas.messages import AssistantMessage, Text, ToolCall, ToolResult, UserMessage
+from uptier_schemas.memory import Recall
+from uptier_schemas.messages import AssistantMessage, Segment, Text, ToolCall, ToolResult, UserMessage
 from uptier_schemas.snapshot import Agent, ToolSpec
 
 AGENT = Agent(name="agent", prompt="Be brief.", tools={})
@@ -93,6 +94,22 @@ def test_a_specialist_sees_the_request_and_is_held_only_to_its_brief():
     )
     assert seen.query == "Find order 7 and cancel it.\nFind order 7."
     assert (seen.counts["supervisor_tier"], seen.draft.counts["changes_undone"]) == (1, 0)
+
+
+@pytest.mark.parametrize("kind", [{"recall": Recall()}, {"segment": Segment(keep_from=0)}])
+@pytest.mark.parametrize("earlier", [[], [user("Rebalance my portfolio."), said("Shall I?")]])
+@pytest.mark.parametrize("rounds", [[], call("get_price", "12")])
+def test_memories_and_summaries_only_ground_figures(kind, earlier, rounds):
+    note, plain = UserMessage(text="The budget is 7,500.", note=True, **kind), [*earlier, user("yes")]
+    assert view([*plain, note, *rounds]) == view([*plain, *rounds, note]) == view([*plain, *rounds])
+    seen = view([*plain, note, *call("get_price", "12")], said("12 of your 7,500."))
+    assert seen.draft.counts["figures_ungrounded"] == 0
+
+
+def test_a_report_grounds_a_supervisors_answer():
+    messages = [user("Pay the invoice."), *call("delegate", "Paid 1,250.", agent="clerk", brief="Pay it.")]
+    expected = {"changes_undone": 0, "no_change_made": 0, "figures_ungrounded": 1, "arguments_ungrounded": 0}
+    assert some(view(messages, said("Paid 1,250, with 310 of tax.")).draft.counts, expected) == expected
 
 
 @pytest.mark.parametrize(

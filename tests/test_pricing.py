@@ -33,19 +33,11 @@ def prediction(probability):
 def thread(probabilities, gap_seconds=10):
     return [
         Call(
-            "s",
-            "a",
-            "t",
-            "r",
-            n,
-            n * gap_seconds,
-            1000,
-            10_000 + 1000 * n,
-            100,
-            n,
-            prediction(each),
-            None,
-            None,
+            *("s", "a", "t", "r", n, n * gap_seconds, 1000, 10_000 + 1000 * n, 100, n),
+            before=prediction(each),
+            unchecked=prediction(each),
+            draft=None,
+            label=None,
         )
         for n, each in enumerate(probabilities)
     ]
@@ -100,6 +92,15 @@ def test_each_policy_is_billed_for_the_cache_that_it_loses():
     assert tiers["elevate only"] == tiers["uptier"] == [CHEAP, TOP, TOP, TOP]
     micro_usd = 10_000 * 0.125 + 100 * 0.5 + 13_000 * 2.5 + 23_000 * 0.1 + 300 * 10
     assert cost_usd(play(POLICY["uptier"], calls, WIDE), WIDE) * 10**6 == Decimal(str(micro_usd))
+
+
+def test_policies_that_check_no_answers_use_their_own_threshold():
+    [call] = thread([0.3])
+    calls = [replace(call, unchecked=call.before.model_copy(update={"threshold": 0.2}))]
+
+    cheap = [name for name, policy in POLICY.items() if next(play(policy, calls, WIDE)).tier == CHEAP]
+
+    assert cheap == ["always cheap", "uptier"]
 
 
 def test_only_ours_pays_for_a_rejected_draft_and_keeps_the_cache_over_long_waits():

@@ -17,6 +17,7 @@ from uptier.errors import RefusedError
 from uptier.places import fetched, published
 from uptier.routing import manifests
 from uptier.routing.bundle import Router
+from uptier.routing.pipeline.replay import calls_of
 from uptier.routing.pipeline.samples import write_records
 from uptier.routing.pipeline.tracking import track
 from uptier.routing.pipeline.training import train
@@ -52,6 +53,13 @@ def test_the_report_and_the_features_show_what_was_learnt(bundle):
     assert len(set(zip(sessions, features["before_parts"], strict=True))) == 600
 
 
+def test_a_bundle_holds_the_threshold_that_keeps_its_budget_with_no_answer_checked(bundle):
+    router = Router.load(bundle)
+    [call, *_] = calls_of(labelled(1), router)
+
+    assert call.unchecked.threshold == router.manifest.unchecked.threshold < call.before.threshold
+
+
 def test_training_runs_unattended_from_s3_to_s3(s3, tmp_path):
     s3.upload_file(write_labelled(tmp_path / "labelled.jsonl", 200), "in/part-0.jsonl")
     command = ["router", "train", "s3://work/in/", "--out", "s3://work/out", "--preset", "counts", "--json"]
@@ -79,7 +87,7 @@ def test_too_few_labels_to_prove_a_saving_send_everything_up_and_say_so(tmp_path
     report = train(write_labelled(tmp_path / "few.jsonl", 60), tmp_path / "bundle", preset="counts")
 
     assert report.on_test.elevated_pct == 100
-    assert "Label more sessions" in report.remarks[0]
+    assert "needs about 1,472 labelled sessions, and there are 60" in report.remarks[0]
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ FIGURES = {
     "mmlu_apgr": "MMLU, APGR on unseen subjects, from the query alone",
     "gsm8k_apgr": "GSM8K, APGR, the cheap reply scored",
     "gsm8k_apgr_query": "  from the query alone",
-    "budget_kept_pct": "MMLU, 1-point budget kept, % of splits",
+    "budget_kept_pct": "MMLU, 1-point budget kept, % of splits (interval: Monte Carlo error only)",
     "budget_lost_points": "  points lost",
     "budget_saving_pct": "  questions kept cheap, %",
     "budget_token_saving_pct": "  tokens kept cheap, %",
@@ -57,7 +57,7 @@ def main() -> None:
         digits = ".3f" if "auc" in key or "apgr" in key else ".1f"
         cells = [format(own[key], digits) if key in own else "" for own in figures.values()]
         table.add_row(description, *cells, key)
-    Console(width=160).print(table)
+    Console(width=170).print(table)
     print(f"The plot is in {options.out}.")
     elevated = starter.elevated_on_functionchat(options.data)
     print("The starter on FunctionChat's right replies, % elevated:", elevated)

@@ -60,9 +60,9 @@ def measure(contender: Contender, sets: list[AgentData]) -> dict[str, dict[str, 
 def _served(contender: Contender, data: AgentData) -> Router:
     """Saved and loaded, as a router worker has it."""
     samples = [run.samples[-1] for run in data.runs]
-    grown = contender.grow(samples, samples)
+    grown, thresholds = contender.grow(samples, samples), Thresholds.at(0.5)
     with tempfile.TemporaryDirectory() as folder:
-        grown.router(Thresholds.at(0.5), Runs.of(grown.scored["test"]), 1).save(Path(folder, "bundle"))
+        grown.router(thresholds, thresholds, Runs.of(grown.scored["test"]), 1).save(Path(folder, "bundle"))
         return Router.load(Path(folder, "bundle"))
 
 

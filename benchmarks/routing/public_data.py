@@ -46,7 +46,7 @@ def run_of(task: str, model: str, failed: bool, messages: list[Message], prompt:
     recording = Recording(
         id=name,
         session=task,
-        agent=Agent(name="agent", prompt=prompt, tools={}),
+        agent=Agent(name=model, prompt=prompt, tools={}),  # a task's runs share a session, but no lock
         messages=messages,
         calls=[
             RecordedCall(run=name, seq=seq)

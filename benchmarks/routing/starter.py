@@ -64,15 +64,25 @@ def build(data: Path) -> Router:
     ]
     agent_tasks = [{run.task for run in runs} for runs in sources[:2]]
     by_source = [[each for each in scored if each.sample.session in tasks] for tasks in agent_tasks]
-    thresholds = min(map(_cautious, by_source))
+    thresholds, unchecked = (
+        min(_cautious(own, checks_answers=checks) for own in by_source) for checks in (True, False)
+    )
     for own in by_source:
-        caught = Runs.of([each for each in own if each.sample.label.failed]).tradeoff(thresholds).elevated_pct
-        print(f"On unseen tasks: caught_pct={caught}", Runs.of(own).tradeoff(thresholds))
+        firsts = [each for each in own if each.sample.trigger == "USER"]
+        _show("Answers checked", own, thresholds)
+        _show("Answers not checked", own, unchecked)
+        _show("Asked once a request", firsts, unchecked)
     held_out = Runs.of([each for own in by_source for each in own])
     router = _grow(sources, set()).router(
-        thresholds, held_out, ceil(held_out.tradeoff(thresholds).lost_points)
+        thresholds, unchecked, held_out, ceil(held_out.tradeoff(thresholds).lost_points)
     )
     return replace(router, manifest=router.manifest.model_copy(update={"credits": _CREDITS}))
+
+
+def _show(policy: str, scored: list[Scored], thresholds: Thresholds) -> None:
+    failed = [each for each in scored if each.sample.label.failed]
+    up_pct, caught_pct = (Runs.of(own).tradeoff(thresholds).elevated_pct for own in (scored, failed))
+    print(f"{policy}, on unseen tasks: {up_pct:.0f}% of runs go up, and {caught_pct:.0f}% of failed ones")
 
 
 def _grow(sources: list[list[Run]], unseen_tasks: set[str]) -> Grown:
@@ -104,13 +114,13 @@ def _heeding_plain_signs(grown: Grown) -> Grown:
     return replace(grown, predictors=grown.predictors | {"draft": predictor}, scored=scored)
 
 
-def _cautious(scored: list[Scored]) -> Thresholds:
+def _cautious(scored: list[Scored], *, checks_answers: bool) -> Thresholds:
     """The highest thresholds that catch `_CAUGHT_SHARE` of the failed runs, at the lower confidence limit."""
     failed = Runs.of([each for each in scored if each.sample.label.failed])
     cases = failed.independent_cases()
     return max(
         thresholds
-        for thresholds in failed.path()
+        for thresholds in failed.path(checks_answers=checks_answers)
         if share_bounds(failed.tradeoff(thresholds).elevated_pct / 100, cases)[0] >= _CAUGHT_SHARE
     )
 
@@ -135,6 +145,7 @@ def main() -> None:
     shutil.rmtree(STARTER_FOLDER, ignore_errors=True)
     router.save(STARTER_FOLDER)
     print("Thresholds:", {name: head.threshold for name, head in router.manifest.heads.items()})
+    print("With no answer checked:", router.manifest.unchecked.threshold)
     print("FunctionChat, % elevated:", elevated_on_functionchat(data))
 
 

@@ -25,6 +25,14 @@ class Head(Contract):
     threshold: float = Field(ge=0)
 
 
+class Unchecked(Contract):
+    """What keeps the same budget with no answer checked. Replay's other policies run on it."""
+
+    threshold: float = Field(ge=0)
+    """Before a call."""
+    elevations_per_failure: float = Field(ge=0)
+
+
 class Manifest(Contract):
     format: int = BUNDLE_FORMAT
     preset: str
@@ -37,7 +45,8 @@ class Manifest(Contract):
     draft: Head | None
     """Scores a would-be final answer."""
     elevations_per_failure: float = Field(ge=0)
-    """Of held-out runs that began cheap, how many went up for each that its first score expected to fail."""
+    """Of held-out threads that began cheap, how many went up for each that was first expected to fail."""
+    unchecked: Unchecked
     budget_points: float
     credits: tuple[str, ...] = ()
     files: dict[str, str] = {}

@@ -6,7 +6,7 @@ often lack them, and a router trained on logs must see the same when it serves.
 
 from collections.abc import Sequence
 
-from uptier.routing.signals import answer, tools
+from uptier.routing.signals import answer, tools, wording
 from uptier.routing.signals.request import Request
 from uptier.routing.signals.text import clip, values_in
 from uptier.transcript import Transcript
@@ -14,7 +14,7 @@ from uptier_schemas.messages import AssistantMessage, Message, ToolResult, UserM
 from uptier_schemas.samples import Draft, View
 from uptier_schemas.snapshot import Agent
 
-SERIALISATION = 2
+SERIALISATION = 1
 """Raise it with any change to what `view_of` returns. Samples and bundles record it."""
 
 TEXT_CHARS = 2000
@@ -134,10 +134,13 @@ def view_of(
     counts = recipe | request.counts() | references | tools.use_counts(uses)
     if supervisor_tier is not None:
         counts["supervisor_tier"] = supervisor_tier
-    context = _context(messages)
-    known = "\n".join([clip(agent.prompt, TEXT_CHARS), query, context if earlier else ""])
+    latest = messages[-3 * _CONTEXT_MESSAGES :]
+    recent = [each for each in latest if not _is_from_memory(each)]
+    context = _context(recent[-_CONTEXT_MESSAGES:])
+    given = [agent.prompt, "\n".join(_text_of(each) for each in latest if _is_from_memory(each))]
+    known = "\n".join([*(clip(each, TEXT_CHARS) for each in given), query, context if earlier else ""])
     return View(
-        trigger="TOOL_RESULT" if messages and isinstance(messages[-1], ToolResult) else "USER",
+        trigger="TOOL_RESULT" if recent and isinstance(recent[-1], ToolResult) else "USER",
         query=query,
         context=context,
         counts=_floats(counts),
@@ -150,7 +153,7 @@ def _draft(whole: str, request: Request, uses: Sequence[tools.Use], known: str) 
     lowered = _lower(text)
     counts = (
         {"answer_chars": len(whole), "answer_lines": text.count("\n") + 1}
-        | answer.wording_counts(request, lowered)
+        | wording.wording_counts(request, lowered)
         | answer.coverage_counts(request, uses, lowered)
         | answer.grounding_counts(known, uses, lowered)
         | answer.arithmetic_counts(request, lowered)
@@ -178,12 +181,21 @@ def _earlier_request(messages: Sequence[Message], end: int) -> str | None:
     return "" if requests and start else None
 
 
-def _context(messages: Sequence[Message]) -> str:
+def _is_from_memory(message: Message) -> bool:
+    """Recalled memories, or a summary. Logs have neither, and neither is a move in the conversation."""
+    return isinstance(message, UserMessage) and (message.recall is not None or message.segment is not None)
+
+
+def _context(recent: Sequence[Message]) -> str:
     """The latest messages, without a request that has only just been made: that is the query."""
-    recent = list(messages[-_CONTEXT_MESSAGES:])
     if recent and isinstance(recent[-1], UserMessage) and not recent[-1].note:
-        recent.pop()
-    return "\n".join(f"{each.role}: {clip(_text_of(each), _MESSAGE_CHARS)}" for each in recent)[-TEXT_CHARS:]
+        recent = recent[:-1]
+    lines = list[str]()
+    for each in reversed(recent):
+        lines.insert(0, f"{each.role}: {clip(_text_of(each), _MESSAGE_CHARS)}")
+        if sum(map(len, lines)) >= TEXT_CHARS:
+            break
+    return "\n".join(lines)[-TEXT_CHARS:]
 
 
 def _text_of(message: Message) -> str:

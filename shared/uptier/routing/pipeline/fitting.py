@@ -16,7 +16,7 @@ from uptier.routing.pipeline.calibration import Runs, Scored, Thresholds
 from uptier.routing.pipeline.recipes import Recipe
 from uptier.routing.pipeline.regression import Examples, regress
 from uptier.routing.predictor import Predictor
-from uptier_schemas.bundles import Head, Manifest
+from uptier_schemas.bundles import Head, Manifest, Unchecked
 from uptier_schemas.samples import Sample
 
 SHARES = {"train": 0.5, "validation": 0.1, "calibration": 0.25, "test": 0.15}
@@ -36,7 +36,9 @@ class Grown:
     scored: dict[str, list[Scored]]
     """By part."""
 
-    def router(self, thresholds: Thresholds, held_out: Runs, budget_points: float) -> Router:
+    def router(
+        self, thresholds: Thresholds, unchecked: Thresholds, held_out: Runs, budget_points: float
+    ) -> Router:
         features = self.recipe.features
         manifest = Manifest(
             preset=self.recipe.name,
@@ -48,6 +50,9 @@ class Grown:
             if "draft" in self.predictors
             else None,
             elevations_per_failure=held_out.elevations_per_failure(thresholds),
+            unchecked=Unchecked(
+                threshold=unchecked.before, elevations_per_failure=held_out.elevations_per_failure(unchecked)
+            ),
             budget_points=budget_points,
         )
         return Router(manifest, self.vectoriser, self.predictors)
@@ -78,7 +83,9 @@ def fit(samples: Sequence[Sample], recipe: Recipe, budget_points: float, seed: i
     vectoriser = Vectoriser(recipe.embedder, make_embedder(recipe.embedder) if recipe.embedder else None)
     grown = grow(samples, [part_of[each.session] for each in samples], recipe, vectoriser, seed)
     held_out = Runs.of(grown.scored["calibration"])
-    router = grown.router(held_out.calibrate(budget_points), held_out, budget_points)
+    unchecked = held_out.calibrate(budget_points, checks_answers=False)
+    thresholds = held_out.calibrate(budget_points) if "draft" in grown.predictors else unchecked
+    router = grown.router(thresholds, unchecked, held_out, budget_points)
     return Fitted(router, part_of, grown.matrices, grown.scored)
 
 

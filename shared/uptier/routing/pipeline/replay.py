@@ -35,6 +35,7 @@ class Policy(NamedTuple):
     prices: bool = False
     """It weighs a switch now against one later, and chooses the cache's time to live."""
     checks_answers: bool = False
+    """Otherwise it needs a lower threshold before a call, to keep the same budget."""
 
 
 POLICIES = (
@@ -63,6 +64,8 @@ class Call:
     output_tokens: int
     rounds: int
     before: Prediction
+    unchecked: Prediction
+    """The same score, for a policy that does not check answers."""
     draft: Prediction | None
     label: Label | None
 
@@ -89,7 +92,7 @@ def replay(samples: Iterable[Sample], bundle: str, router: Router, ladder: Seque
 def calls_of(samples: Iterable[Sample], router: Router) -> list[Call]:
     """One for each place in a thread, in the order of time. A rejected draft lends it its score and label."""
     calls: dict[tuple[str, int], Call] = {}
-    at_seconds, remaining = 0.0, iter(samples)
+    at_seconds, remaining, unchecked = 0.0, iter(samples), router.manifest.unchecked
     while some := list(islice(remaining, _SAMPLES_AT_ONCE)):
         for sample, before, draft in scored_by(router, some):
             at_seconds = sample.at.timestamp() if sample.at else at_seconds
@@ -101,6 +104,11 @@ def calls_of(samples: Iterable[Sample], router: Router) -> list[Call]:
                 *(sample.prefix_tokens, sample.prompt_tokens, sample.output_tokens),
                 rounds=int(sample.counts["tool_roundtrip_depth"]),
                 before=prediction,
+                unchecked=Prediction(
+                    probability=before,
+                    threshold=unchecked.threshold,
+                    rise_probability=min(1, before * unchecked.elevations_per_failure),
+                ),
                 draft=first.draft if first else advice.prediction_of(router.manifest, "draft", draft),
                 label=first.label if first else sample.label,
             )
@@ -129,7 +137,8 @@ def _tier_for(policy: Policy, call: Call, last: int, outlook: Outlook, tiers: Pa
         return policy.fixed
     if (policy.locks and last == TOP) or (call.rounds and not policy.per_call):
         return last
-    demand = advice.before_call(call.before, outlook, tiers, CHEAP, TOP)
+    prediction = call.before if policy.checks_answers else call.unchecked
+    demand = advice.before_call(prediction, outlook, tiers, CHEAP, TOP)
     return TOP if demand and (policy.prices or demand.reason == advice.LIKELY_HARD) else CHEAP
 
 

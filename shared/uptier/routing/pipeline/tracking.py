@@ -35,11 +35,17 @@ def track(samples: Sequence[Sample], bundle: str, folder: Path, span: Span) -> A
     by_start = defaultdict(list)
     for each in scored:  # a run stays whole, in the period of its first call
         by_start[starts.setdefault(each.sample.run, _start(each.sample.at, span))].append(each)
+    runs, thresholds = Runs.of(scored), thresholds_of(router.manifest)
+
+    def period(start: date | None, own: Sequence[Scored]) -> Period:
+        tradeoff = runs.tradeoff(thresholds, among={each.sample.run for each in own})
+        return Period(start=start, agreement=agreement(own), tradeoff=tradeoff)
+
     return AgreementReport(
         bundle=bundle,
         left_out=len(samples) - len(scored),
-        periods=[_period(start, by_start[start], router) for start in sorted(by_start, key=str)],
-        overall=_period(None, scored, router),
+        periods=[period(start, by_start[start]) for start in sorted(by_start, key=str)],
+        overall=period(None, scored),
     )
 
 
@@ -48,8 +54,3 @@ def _start(at: datetime | None, span: Span) -> date | None:
         return None
     day = at.astimezone().date()
     return day - timedelta({"day": 0, "week": day.weekday(), "month": day.day - 1}[span])
-
-
-def _period(start: date | None, scored: Sequence[Scored], router: Router) -> Period:
-    tradeoff = Runs.of(scored).tradeoff(thresholds_of(router.manifest))
-    return Period(start=start, agreement=agreement(scored), tradeoff=tradeoff)

@@ -13,8 +13,8 @@ from uptier.places import Place, fetched, published
 from uptier.routing import manifests
 from uptier.routing.matrix import GROUP_OF
 from uptier.routing.pipeline.agreement import agreement, thresholds_of
-from uptier.routing.pipeline.calibration import Runs
-from uptier.routing.pipeline.fitting import Fitted, fit
+from uptier.routing.pipeline.calibration import Runs, cases_needed
+from uptier.routing.pipeline.fitting import SHARES, Fitted, fit
 from uptier.routing.pipeline.plot import plot_tradeoff
 from uptier.routing.pipeline.recipes import PRESETS, Recipe
 from uptier.routing.pipeline.samples import read_samples
@@ -96,12 +96,7 @@ def _report(folder: Path, fitted: Fitted) -> TrainingReport:
     plot_tradeoff(
         folder / "cost-quality.png", [*map(test.tradeoff, test.path())], on_test, manifest.budget_points
     )
-    remarks = []
-    if on_test.elevated_pct == 100:
-        remarks.append(
-            "Every run goes up: the held-out labels do not show that any saving keeps within the budget. "
-            "Label more sessions, or allow more points."
-        )
+    remarks = [_why_nothing_is_saved(fitted)] if on_test.elevated_pct == 100 else []
     if manifest.draft is None:
         remarks.append("This bundle does not check the cheap tier's answers.")
     return TrainingReport(
@@ -114,6 +109,22 @@ def _report(folder: Path, fitted: Fitted) -> TrainingReport:
         importance_pct={name: _importance_pct(fitted, name) for name in thresholds},
         on_test=on_test,
         remarks=remarks,
+    )
+
+
+def _why_nothing_is_saved(fitted: Fitted) -> str:
+    budget_points = fitted.router.manifest.budget_points
+    cases, needed = Runs.of(fitted.scored["calibration"]).independent_cases(), cases_needed(budget_points)
+    if cases >= needed:
+        return (
+            "Every run goes up: the held-out labels do not show that any saving keeps within the budget. "
+            "Label more sessions, or allow more points."
+        )
+    sessions_per_case = Counter(fitted.part_of.values())["calibration"] / cases
+    return (
+        f"Every run goes up: a {budget_points:g}-point budget needs about "
+        f"{needed * sessions_per_case / SHARES['calibration']:,.0f} labelled sessions, "
+        f"and there are {len(fitted.part_of):,}. Label more sessions, or allow more points."
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations, islice
 
-from uptier.routing.signals.text import figures, phrases, spaced
+from uptier.routing.signals.text import clip, figures, phrases, spaced
 
 _PART_END = re.compile(
     r"[.?!;, \n](?:(?<=[.?!;,])\s|(?<=\n)|(?<= )(?:and|then|그리고) "
@@ -19,15 +19,43 @@ _CHANGE_VERBS = (
 )
 CHANGE_VERB = re.compile(rf"\b(?:{_CHANGE_VERBS})\b")
 _CHANGE = re.compile(
-    rf"^{_OPENING}(?:{_CHANGE_VERBS}|make an?|adjust)\b"
-    rf"|(?:please|help me|sure to|forget to) (?:{_CHANGE_VERBS})\b"
-    r"|(?:추가|예약|취소|변경|생성|삭제|수정|전송|등록|저장|주문|결제|송금|이체|공유|초대|매수|매도)[해하한]"
-    r"|보내[줘주고]"
+    rf"(?:{_OPENING}|.*(?:please|help me|sure to|forget to) )"
+    r"(?!reply (?:with|in)\b|send back|share your|set out|order (?:these|them|by)\b)"
+    rf"(?:{_CHANGE_VERBS}|make an?|adjust)\b"
+)
+_CHANGE_IN_KOREAN = re.compile(
+    r"(?:추가|예약|취소|변경|생성|삭제|수정|전송|등록|저장|주문|결제|송금|이체|공유|초대|매수|매도)"
+    r"[해하한](?![도면는야기지]| 경우)|보내[줘주고]"
+)
+_SEEKS_ADVICE = re.compile(
+    r"(?:how (?:(?:do|can|should|would) (?:i|we|you)|to)|should (?:i|we)|what happens)\b"
+)
+_WRITES = re.compile(rf"{_OPENING}(?:write|rewrite|edit|draft|compose|translate|proofread)\b")
+_WRITES_IN_KOREAN = re.compile("작성|써 ?[줘주]|번역|다듬")
+_SHAPES = re.compile(
+    rf"{_OPENING}(?:create|make|add|insert|append|remove|delete|change|modify|update|adjust|rename)\b"
+)
+_SHAPES_IN_KOREAN = re.compile("생성|수정|변경|추가|삭제|만들")
+_PIECE_OF_WRITING = phrases(
+    r"(?:function|class|script|program|code|query|regex|test|docstring|type hint|poem|haiku|story|essay"
+    r"|letter|summary|outline|table|checklist|plan|agenda|template|slogan|sentence|paragraph|clause|wording|tone"
+    r"|typo)s?\b",
+    "함수|클래스|스크립트|코드|쿼리|문장|문단|문구|조항|초안|말투|오타|개요|표[를로]",
+)
+_STORE = re.compile(
+    r"\b(?:to|in|into) (?:\w+ ){0,2}(?:file|database|calendar|channel|drive)\b|\w\.(?:txt|csv|docx|xlsx|md)\b"
+    "|파일[에로]|캘린더"
+)
+_BEFORE_MATERIAL = re.compile(
+    r"[^\n:]{0,100}(?:translate|summari[sz]e|proofread|rewrite|edit|review|번역|요약|교정|검토|다듬)"
+    r"[^\n:]{0,100}:\s"
 )
 _QUESTION = re.compile(
-    rf"^{_OPENING}(?:what|who|when|where|which|how|why|find|tell|give|show|list|check|get|look|read|search|"
+    rf"{_OPENING}(?:what|who|when|where|which|how|why|find|tell|give|show|list|check|get|look|read|search|"
     r"summari[sz]e|recommend|suggest|compare|explain|calculate|provide)\b"
-    r"|알려|찾[아고은]|보여|(?:검색|조회|확인|요약|추천|비교|설명|계산|정리|분석|조사)[해하한]"
+)
+_QUESTION_IN_KOREAN = re.compile(
+    r"알려|찾[아고은]|보여|(?:검색|조회|확인|요약|추천|비교|설명|계산|정리|분석|조사)[해하한]"
 )
 _CONDITION = phrases(r"(?:if|unless|otherwise|depending|in case|except|whether)\b", "만약", "경우", "아니면")
 _COMPARISON = phrases(
@@ -70,6 +98,8 @@ _QUOTED = re.compile(r"""['"](?<!\w.)([^'"\n]{2,60})['"]""")
 _DOTTED = re.compile(r"[\w+-]{1,40}[.@][\w.@-]{2,60}[a-z]")
 _SYMBOL = re.compile(r"[=+*/^<>%\\{}()]")
 _SHORT_CHARS = 80
+_WORDING_CHARS = 1000
+"""Of a request's start and end, where its demands are. The middle of a long one is material."""
 
 
 @dataclass(frozen=True)
@@ -79,31 +109,49 @@ class Request:
     """Before it was clipped."""
 
     @cached_property
+    def instruction(self) -> str:
+        """Without a text that it hands over to be translated, summarised or checked."""
+        found = _BEFORE_MATERIAL.match(self.lowered)
+        return found[0] if found else self.lowered
+
+    @cached_property
     def parts(self) -> list[str]:
         """Its sentences and clauses."""
-        return [part for each in _PART_END.split(self.lowered, 30) if (part := each.strip())]
+        return [part for each in _PART_END.split(self.instruction, 30) if (part := each.strip())]
 
     @cached_property
     def changes(self) -> list[str]:
         """The parts that ask for something to be done, not just found out."""
-        return [part for part in self.parts if _CHANGE.search(part)]
+        if _SEEKS_ADVICE.match(self.instruction):
+            return []
+        return [part for part in self.parts if _has_verb(part, _CHANGE, _CHANGE_IN_KOREAN)]
+
+    @cached_property
+    def writings(self) -> list[str]:
+        """The parts that ask for text or code, which an answer can itself be."""
+        return [part for part in self.parts if _asks_for_writing(part)]
 
     @cached_property
     def asks(self) -> list[str]:
-        return [part for part in self.parts if part in self.changes or _QUESTION.search(part)]
+        return [
+            part
+            for part in self.parts
+            if part in self.changes or _has_verb(part, _QUESTION, _QUESTION_IN_KOREAN)
+        ]
 
     @cached_property
     def figures(self) -> set[str]:
-        return set(figures(self.lowered))
+        return set(figures(self.instruction))
 
     @cached_property
     def literals(self) -> set[str]:
         """Quoted names, addresses and file names."""
-        words = (word.strip(".,;:!?'\"()") for word in self.lowered.split() if "." in word)
-        return {*_QUOTED.findall(self.lowered)[:10], *islice(filter(_DOTTED.fullmatch, words), 10)}
+        words = (word.strip(".,;:!?'\"()") for word in self.instruction.split() if "." in word)
+        return {*_QUOTED.findall(self.instruction)[:10], *islice(filter(_DOTTED.fullmatch, words), 10)}
 
     def counts(self) -> dict[str, float]:
-        text, words = spaced(self.lowered), self.lowered.split()
+        text = spaced(clip(self.lowered, _WORDING_CHARS))
+        words = text.split()
         return {
             "request_chars": self.chars,
             "request_lines": self.lowered.count("\n") + 1,
@@ -139,6 +187,18 @@ class Request:
             "complains": bool(_COMPLAINT.search(text)),
             "is_follow_up": short and bool(references or assents or not self.asks),
         }
+
+
+def _has_verb(part: str, english: re.Pattern[str], korean: re.Pattern[str]) -> bool:
+    """An English verb opens its clause, which spares a search."""
+    return bool(english.match(part) or (not part.isascii() and korean.search(part)))
+
+
+def _asks_for_writing(part: str) -> bool:
+    asks = _has_verb(part, _WRITES, _WRITES_IN_KOREAN) or (
+        _has_verb(part, _SHAPES, _SHAPES_IN_KOREAN) and _PIECE_OF_WRITING.search(spaced(part))
+    )
+    return bool(asks) and not _STORE.search(part)
 
 
 def _line_likeness(text: str) -> float:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
+HANGUL = re.compile("[가-힣]")
 _ENGLISH_WORD = re.compile("[a-z][a-z]{2,}")
 _KOREAN_STEM = re.compile("([가-힣][가-힣])[가-힣]*")
 _FIGURE = re.compile(r"[0-9][0-9]{0,14}(?:,[0-9]{3}(?![0-9])){0,5}(?:\.[0-9]{1,9})?")

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from uptier.routing.signals.request import CHANGE_VERB
 from uptier.routing.signals.text import name_words, values_in
 from uptier.transcript import Round
 from uptier_schemas.messages import ToolCall, ToolResult
+from uptier_schemas.snapshot import DELEGATE
 
 _RECENT_CALLS = 16
 _COUNTED_ROUNDS = 256
@@ -17,7 +19,10 @@ _ERROR = re.compile(
     r"""\W{0,4}(?:\w{0,30}(?:error|exception)\b(?!["']: ?(?:null|none|false|""))|traceback|failed|오류)"""
 )
 _EMPTY = re.compile(r"""\W*(?:none|null|no \w+ found|not found)?\W*$|\{"\w+": ?(?:\[\]|0)\}$""")
-_READ_VERB = re.compile(r"\b(?:get|list|read|search|find|fetch|check|query|lookup)\b")
+_READS = re.compile(
+    r"(?!(?:add|create|delete|remove|save|update) ).*\b(?:get|list|read|search|find|fetch|check|query|look"
+    r"|lookup|describe|show|view|retrieve|browse|count|calculate)\b|now$"
+)
 
 
 class Use(NamedTuple):
@@ -31,6 +36,8 @@ class Use(NamedTuple):
     empty: bool
     changes: bool
     """Whether its name says that it changes something. Logs seldom have the tools' specs to ask."""
+    may_change: bool
+    """Whether its name does not say that it only reads."""
 
 
 def recent_uses(rounds: Sequence[Round]) -> list[Use]:
@@ -44,16 +51,26 @@ def recent_uses(rounds: Sequence[Round]) -> list[Use]:
 
 
 def _use(call: ToolCall, result: ToolResult) -> Use:
-    name, start = name_words(call.name), result.text[:60].lower()
-    changes = bool(CHANGE_VERB.search(name)) and not _READ_VERB.search(name)
+    name, changes, may_change = _read_name(call.name)
+    start = result.text[:60].lower()
+    is_report = call.name == DELEGATE  # prose, which may well begin with "Error"
     return Use(
         name,
         tuple(values_in(call.arguments, 8)),
         result.text,
-        failed=result.problem is not None or bool(_ERROR.match(start)),
-        empty=not changes and len(result.text) < 60 and bool(_EMPTY.match(start)),
+        failed=result.problem is not None or (not is_report and bool(_ERROR.match(start))),
+        empty=not (changes or is_report) and len(result.text) < 60 and bool(_EMPTY.match(start)),
         changes=changes,
+        may_change=may_change,
     )
+
+
+@lru_cache(1024)
+def _read_name(tool: str) -> tuple[str, bool, bool]:
+    """Its words, whether it changes something, and whether it may."""
+    name = name_words(tool)
+    may_change = not _READS.match(name)
+    return name, may_change and bool(CHANGE_VERB.search(name)), may_change
 
 
 def recipe_counts(rounds: Sequence[Round]) -> dict[str, float]:
