@@ -6,8 +6,9 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -18,10 +19,11 @@ from uptier.errors import MemoryUnavailableError, RefusedError
 from uptier.memory.embedder import Embedder
 from uptier.memory.index.embedded import EmbeddedIndex
 from uptier.memory.longterm import LongTerm
-from uptier.memory.shelves import label_of, point_of
+from uptier.memory.ranking import Ranking
+from uptier.memory.shelves import Shelf, label_of, point_of
 from uptier.store import facts
 from uptier.store.database import Database
-from uptier.store.facts import Owner
+from uptier.store.facts import Entry, Owner
 from uptier_schemas.config import Config
 
 
@@ -158,6 +160,44 @@ def test_of_two_versions_of_a_fact_the_newer_comes_first(memory):
     ]
     assert memory.find("trading limit", limit=1) == ["My trading limit is now 20,000 dollars"]
     assert memory.find("Was my trading limit 500?")[0] == "My trading limit is 500"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "query"),
+    [
+        ("I live in Seoul", "I live in Busan now", "where do I live?"),
+        ("I live in Seoul", "I moved to Busan", "내가 사는 곳"),
+        ("저는 서울에 살아요", "부산으로 이사했어요", "where do I live?"),
+        ("삼성전자에 다녀요", "네이버로 이직했어요", "어느 회사 다녀?"),
+        ("I drive a 2019 Hyundai Sonata", "I drive a Tesla Model 3 now", "무슨 차 타?"),
+    ],
+)
+def test_a_change_comes_first_although_the_stale_fact_is_nearer(old, new, query):
+    now = datetime.now(UTC)
+    entries = [
+        Entry(text, number, text, False, None, now + timedelta(seconds=number), now + timedelta(days=1))
+        for number, text in enumerate([old, new])
+    ]
+    compared = {Shelf(Owner("tenant", "kim"), 1, entries): np.array([0.83, 0.68])}
+
+    assert Ranking(0.6, False, now.timestamp()).best(query, compared, 2) == [new, old]
+
+
+def test_a_local_only_run_supersedes_no_open_fact(memory):
+    shared, _ = memory.say("I live in Seoul")
+    private, _ = memory.say("I live in Daegu", local_only=True)
+    memory.say("I live in Busan", source_run="run", local_only=True, replaces=[shared.id, private.id])
+    assert memory.texts() == ["I live in Busan", "I live in Seoul"]
+
+
+def test_forgetting_reaches_past_links_that_have_expired(memory):
+    chain = [memory.say("I live in Seoul")[0]]
+    for town in ("Daegu", "Ulsan", "Busan"):
+        chain.append(memory.say(f"I live in {town}", replaces=[chain[-1].id])[0])
+    for link in chain[1:3]:
+        memory.change(link, "expires_at = now()")
+    memory.longterm.drop_expired()
+    assert (memory.forget(chain[-1].id), memory.texts(history=True)) == (2, [])
 
 
 def test_stating_a_fact_many_times_at_once_stores_it_once(memory):

@@ -53,6 +53,21 @@ def test_only_a_search_of_something_needs_the_worker(own_world):
     assert own_world.sql("SELECT * FROM facts") == []
 
 
+def test_adding_again_keeps_the_kind_checks_the_ids_and_follows_the_hint(world):
+    memory = world.client().memory
+    memory.add("Metric units only", user="kim", kind="instruction")
+    assert memory.add("Metric units only", user="kim")[0].kind == "instruction"
+    assert memory.add("Metric units only", user="kim", kind="profile")[0].kind == "profile"
+    with pytest.raises(NotFoundError, match="'nope' to replace"):
+        memory.add("Metric units only", user="kim", replaces="nope")
+
+    seoul, _ = memory.add("I live in Seoul", user="kim")
+    assert memory.similar(seoul) is None
+    assert f"--replaces {seoul.id}" in world.cli("memory", "add", "I moved to Busan", "--user", "kim").stderr
+    effects = [memory.add("I moved to Busan", user="kim", replaces=seoul.id)[1] for _ in range(2)]
+    assert effects == ["superseded", "refreshed"]
+
+
 def test_a_run_from_before_a_forgetting_adds_nothing_however_it_words_it(own_world):
     client = own_world.client()
     before = client.submit("I like tea.", user="kim")

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from uptier.memory.gist import gist_of
 from uptier.memory.keywords import terms_of
+from uptier.memory.standing import is_standing
 
 REPEATS = [
     ("I prefer tea", "The user prefers tea."),
@@ -73,3 +74,54 @@ def test_another_number_is_never_a_repeat(text, numbers):
 )
 def test_words_match_whatever_their_endings(fact, query, shared):
     assert set(terms_of(fact)) & set(terms_of(query)) == shared
+
+
+STANDING = [
+    "Always answer in Korean",
+    "Could you please never use emojis?",
+    "From now on, answer in Korean",
+    "Answer in Korean from now on",
+    "If I ask about tax, never give figures",
+    "Whenever I paste code, add types",
+    "I'd rather you didn't use tables",
+    "Call me Kim",
+    "항상 출처를 알려줘",
+    "앞으로 한국어로 답해줘",
+    "절대 이모지 쓰지 마",
+    "이제부터 존댓말 써",
+]
+STANDING_IF_KEPT = [
+    "Answer in Korean",
+    "Use metric units",
+    "Keep answers short",
+    "Be concise",
+    "존댓말 써",
+    "반말로 해",
+]
+NOT_STANDING = [
+    "It never works",
+    "Never been to Japan",
+    "Never mind",
+    "From now on I work at Acme",
+    "Call me a taxi",
+    "Write-offs are approved by Kim",
+    "Reply rate is 4%",
+    "Format of invoices is PDF",
+    "엄마가 매달 용돈을 줘요",
+    "엄마가 항상 요리를 해줘요",
+]
+TASKS = [
+    "Explain why the sky is always blue",
+    "Explain why my build fails every time",
+    "Write a poem about how love never dies",
+    "I want answers to these questions",
+    "절대값 함수를 설명해줘",
+    "앞으로 금리 전망을 알려줘",
+    "하늘이 왜 항상 파란지 설명해줘",
+]
+
+
+def test_an_instruction_stands_if_its_wording_or_its_keeper_says_so():
+    assert list(filter(is_standing, STANDING + STANDING_IF_KEPT + NOT_STANDING + TASKS)) == STANDING
+    kept = [each for each in STANDING_IF_KEPT + NOT_STANDING if is_standing(each, is_to_be_kept=True)]
+    assert kept == STANDING_IF_KEPT

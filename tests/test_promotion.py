@@ -166,6 +166,7 @@ def test_secrets_reach_neither_the_extractor_nor_memory(world):
 
     assert [part(each, "message") for each in memory.asked] == ["I like tea."]
     assert memory.texts() == ["I like tea"]
+    assert "proposals rejected" in world.deployment.logs()
 
 
 def test_what_is_forgotten_does_not_come_back(world):
@@ -176,6 +177,10 @@ def test_what_is_forgotten_does_not_come_back(world):
     eventually(lambda: memory.asked)
 
     memory.client.memory.forget_all(user="kim")
+    errands = (
+        "SELECT status, body FROM runs LEFT JOIN messages ON run_id = id WHERE tenant = %s AND purpose = %s"
+    )
+    assert world.sql(errands, world.tenant, "promote") == [("cancelled", None)]
     release.set()
     memory.settle()
 

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from uptier.errors import MemoryUnavailableError, NotFoundError, RefusedError
 from uptier.link import Link
 from uptier.memory.statements import Statement, kind_of
-from uptier.store import facts, inquiries
+from uptier.memory.versions import Subjects, bears_on
+from uptier.store import facts, inquiries, promotions
 from uptier.store.facts import Owner
+from uptier.store.query import Connection
 from uptier_schemas.base import storable
 from uptier_schemas.config import Config
 from uptier_schemas.decisions import new_id
@@ -38,15 +40,24 @@ class MemoryControls:
         local_only: bool = False,
     ) -> tuple[Fact, Effect]:
         """Remember a fact, or refresh the one that it repeats. A secret is refused before it is sent."""
+        is_kind_chosen = kind is not None
         kind = kind or ("knowledge" if user is None else kind_of(text))
         if (kind == "knowledge") != (user is None):
             raise RefusedError('The knowledge base holds the kind "knowledge", and a user every other kind.')
         ids = [storable(each).strip() for each in ([replaces] if isinstance(replaces, str) else replaces)]
         local_only = local_only or self._config.keeps_local(self._tenant)
         statement = Statement(
-            self._config.memory, *self._owner(user), text, kind, None, local_only, ids, days
+            self._config.memory, *self._owner(user), text, kind, None, local_only, ids, days, is_kind_chosen
         )
         return self._link.database.run(statement.store)
+
+    def similar(self, fact: Fact) -> Fact | None:
+        """The other current fact that this one is most likely a new version of. Only its owner can say."""
+        about = Subjects.of(fact.text)
+        others = (each for each in self.list(user=fact.user) if each.id != fact.id)
+        alike = (each for each in others if about.resembles(Subjects.of(each.text)))
+        related = (each for each in alike if bears_on(fact.text, each.text))
+        return max(related, key=lambda each: about.likeness(Subjects.of(each.text)), default=None)
 
     def search(self, query: str, *, user: str | None, limit: int = 10) -> list[Fact]:
         """The user's and the tenant's facts that bear on the query, best first, `local_only` ones too."""
@@ -66,13 +77,13 @@ class MemoryControls:
     def forget(self, fact_id: str, *, user: str | None) -> int:
         """Delete a fact and all that it superseded. Returns how many facts that was."""
         owner = self._owner(user)
-        if gone := self._link.database.run(facts.forget, owner, storable(fact_id).strip()):
+        if gone := self._link.database.run(_forget, owner, storable(fact_id).strip()):
             return gone
         raise NotFoundError(f"{user or 'The knowledge base'} has no fact {fact_id!r}.")
 
     def forget_all(self, *, user: str | None) -> int:
         owner = self._owner(user)
-        return self._link.database.run(facts.forget, owner, None)
+        return self._link.database.run(_forget, owner, None)
 
     def reindex(self) -> int:
         """Embed all of the tenant's facts again. Returns how many there are."""
@@ -109,3 +120,11 @@ class MemoryControls:
                 )
             time.sleep(min(max(waited / 20, 0.005), 0.5))
         raise MemoryUnavailableError(f"The memory worker gave no answer within {timeout_seconds:g} s.")
+
+
+def _forget(connection: Connection, owner: Owner, fact_id: str | None) -> int:
+    with connection.transaction():
+        gone = facts.forget(connection, owner, fact_id)
+        if gone or fact_id is None:
+            promotions.withdraw_errands(connection, owner)
+    return gone

@@ -13,17 +13,27 @@ _REACH_CHARS = 80
 
 _PASSWORD = re.compile(
     r"(?<!\d)pass ?(?:word|phrase|code)s?(?![a-z])|(?<![a-z])(?:passwd|pwd|pw|p/w)(?![a-z])"
-    r"|(?<![a-z])pass(?= ?[:=]| is \w*\d)|\b(?:seed|recovery|secret) (?:phrase|words?\b)"
+    r"|(?<![a-z])(?<!boarding )(?<!season )(?<!parking )(?<!bus )(?<!rail )(?<!gym )(?<!day )"
+    r"pass(?= ?[:=]| is \w*\d)|\b(?:seed|recovery|secret) (?:phrase|words?\b)"
     r"|비밀 ?번호|비번|패스 ?워드|패스 ?코드|암호(?![화학문자])",
     re.I,
 )
-_LOGIN = re.compile(r"\b(?:login|credentials)(?=:| is | are )|\b(?:sign|log) ?[io]n with|로 로그인", re.I)
+_LOGIN = re.compile(
+    r"\b(?:login|credentials)(?=(?: (?:for|to|at|on)(?: [\w.'-]+){1,4}?)?(?::| is | are ))"
+    r"|\b(?:sign|log)(?:s|g?ed)? ?[io]n(?:to)?(?: [\w.'-]+){0,4}? (?:with|using)\b|로 로그인",
+    re.I,
+)
 _PIN = re.compile(
     r"(?<![a-z])(?:(?-i:PINs?)|pin(?= ?(?:[:=#]|\d{4}|is\b|was\b|number|code|[은는번]))|otp"
     r"|(?:(?<=my )|(?<=card )|(?<=atm )|(?<=bank ))pin)(?![a-z])"
-    r"|\b(?:door|gate|garage|alarm|access|unlock|verification|recovery|backup|2fa) codes?"
+    r"|\b(?:door|gate|garage|alarm|access|unlock|verification|recovery|backup|2fa"
+    r"|atm|debit card|lock|locker|safe) codes?"
     r"|\b(?:safe|lock) combination"
-    r"|\b(?:code|combination) (?:to|for) (?:unlock|open|(?:my|the) (?:door|safe|phone))"
+    r"|\b(?:code|combination) (?:to|for|of) (?:unlock|open|(?:my|the|our) (?:\w+ )?"
+    r"(?:door|gate|garage|alarm|safe|lock|locker|phone|atm|card)\b)"
+    r"|\b(?:unlocks?(?: [\w'-]+){1,3}?"
+    r"|opens? (?:my|the|our) (?:\w+ )?(?:door|safe|lock|locker)) (?:with|using)\b"
+    r"|잠금 ?(?:해제|번호)"
     r"|핀 ?(?:번호|코드)|(?<![가-힣])핀[은이]|인증 ?번호|(?:도어락|현관|금고|보안 ?카드) ?번호",
     re.I,
 )
@@ -49,6 +59,7 @@ _ORDINARY = re.compile(
     r"\d+-?(?:char\w*|digits?|bits?|days?|hours?|months?|factor|st|nd|rd|th|[ap]m|fa|password|[kmg]b?|\+)"
     r"|(?:sha|aes|rsa|md|argon|pbkdf|fido|oauth|iso|soc|sp|tls|wpa|base|utf|auth|ec|[hr]s|[a-z])-?\d[\d.-]*(?:id)?"
     r"|(?-i:[A-Z]{2,6})-\d+|(?:19|20)\d\d(?:[./-]\d\d?){0,2}|\d{1,3}(?:[.-]\d{1,3})+|\d{2,4}-\d{3,4}-\d{4}"
+    r"|(?-i:[a-z][a-z_-]+(?:/[a-z\d_=-]{1,16})+/?)|[\w.-]+(?:/[\w.=-]+)+\.[a-z]{2,7}"
     r"|\d{4}-\d{4}|[\w.+-]+@[\w-]+\.[\w.]+|[\w.-]+\.[a-z]{2,4}(?:/.*)?|[$#]\d+|\d+%|[*x]+|800-\d+[a-z]|\$[A-Z_]+",
     re.I,
 )
@@ -114,7 +125,8 @@ _KOREAN_VALUE = re.compile(
 _KOREAN_DESCRIPTION = re.compile(
     r"(?:필수|선택|비밀|기밀|이상|이하|이내|금지|원칙|정책|규칙|규정|문제|대상|조합|정보|사항|자리|글자|숫자|영문|문자|자동"
     r"|수동|무엇|어디|그대로|만료|예정|상태|불가|가능|필요|책임|담당|관리자|주기|개월|기본값|생일|아니|[적중것거걸뭐때새])$"
-    r"|(?:[해어아여꿔돼]|[하되]기)$"
+    r"|(?:(?:변경|관리|보호|보관|설정|갱신|교체|입력|포함|복잡|안전|암호화|사용|기억|조심|말|안 )[해돼]"
+    r"|바꿔|길어|있어|없어|달라|지켜|외워|숨겨|[이되]어|[하되]기)$"
 )
 
 

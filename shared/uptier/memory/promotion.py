@@ -12,7 +12,7 @@ from uptier.errors import MemoryUnavailableError, RefusedError, UnreachableError
 from uptier.intake import Intake
 from uptier.loop.runtime import frames_of
 from uptier.memory import wording
-from uptier.memory.extraction import EXTRACTOR, Reading, question
+from uptier.memory.extraction import EXTRACTOR, Reading, proposals, question
 from uptier.memory.longterm import LongTerm
 from uptier.store import facts, promotions, sessions
 from uptier.store.database import Database
@@ -137,7 +137,10 @@ class Promoter:
             may_share=run.user in self._config.memory.knowledge_writers,
             is_small_model=run.small_model,
         )
-        findings = [each for each in reading.findings(reply.message) if newer.isdisjoint(each.replaces)]
+        proposed = proposals(reply.message)
+        findings = [each for each in reading.findings(proposed) if newer.isdisjoint(each.replaces)]
+        if rejected := len(proposed) - len(findings):
+            log.info("proposals rejected", run=run.run_id, rejected=rejected, proposed=len(proposed))
         if findings:
             self._database.run(promotions.overtake, run.run_id)
         for text, kind, replaces in findings:

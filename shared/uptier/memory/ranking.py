@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from uptier.memory.keywords import Scores, match, terms_of
 from uptier.memory.shelves import Shelf
+from uptier.memory.versions import Subjects
 from uptier.store.facts import Entry
 
 # Weights, in standard deviations of the keyword score among the asker's facts.
@@ -31,16 +32,16 @@ _CANDIDATES = 30  # beyond the limit, in which to look for newer versions
 
 class _Hit(NamedTuple):
     entry: Entry
-    terms: set[str]
+    subjects: Subjects
     similarity: float
 
-    def outdates(self, other: "_Hit", asked: set[str]) -> bool:
+    def outdates(self, other: "_Hit", asked: Subjects) -> bool:
         """It is newer, says much the same, and fits the query as well."""
         return (
             self.entry.refreshed_at > other.entry.refreshed_at
-            and self.similarity > other.similarity - _AS_NEAR
-            and other.terms & asked <= self.terms
-            and 3 * len(self.terms & other.terms) >= len(self.terms | other.terms)
+            and other.subjects.words & asked.words <= self.subjects.words
+            and (self.similarity > other.similarity - _AS_NEAR or self.subjects.answers(asked))
+            and self.subjects.resembles(other.subjects)
         )
 
 
@@ -74,8 +75,8 @@ class Ranking:
         relevant = np.flatnonzero(is_visible & (is_near | shares_enough))
         places = relevant[np.argsort(-scores[relevant], kind="stable")][: limit + _CANDIDATES]
         entries = [entry for shelf in shelves for entry in shelf.entries]
-        hits = [_Hit(entries[place], set(terms_of(entries[place].text)), near[place]) for place in places]
-        return [hit.entry.id for hit in _newer_first(hits, asked)[:limit]]
+        hits = [_Hit(entries[place], Subjects.of(entries[place].text), near[place]) for place in places]
+        return [hit.entry.id for hit in _newer_first(hits, Subjects.of(query))[:limit]]
 
     def _visible(self, shelf: Shelf) -> NDArray[np.bool_]:
         return np.asarray((shelf.expiries > self.now) & (self.local_only | ~shelf.is_local))
@@ -98,7 +99,7 @@ def _in_context(scores: Scores, sources: NDArray[np.int64]) -> Scores:
     return total
 
 
-def _newer_first(hits: list[_Hit], asked: set[str]) -> list[_Hit]:
+def _newer_first(hits: list[_Hit], asked: Subjects) -> list[_Hit]:
     """A changed fact that nobody has marked as superseded comes after its newer version."""
     ordered: list[_Hit] = []
     for hit in hits:

@@ -25,6 +25,7 @@ _RESIDENT = re.compile(
 _RESIDENT_WORD = re.compile(r"주민 ?(?:등록)? ?번호|민번|외국인 ?등록|resident (?:reg|id|n)|\brrn", re.I)
 _NAMED_OTHERWISE = re.compile(
     r"(?:order|invoice|tracking|serial|account|isbn|imei|barcode|timestamp|corporate registration"
+    r"|(?:library|membership|loyalty|student|employee|sim|insurance) card|(?:도서관|회원|멤버십|적립) ?카드"
     r"|주문|송장|계좌|일련|바코드|법인 ?등록) ?(?:id|number|no\.?|번호)?(?: is| was|[은는이가])?[ :#]*$",
     re.I,
 )

@@ -7,7 +7,9 @@ from typing import get_args
 
 from uptier.errors import NotFoundError, RefusedError, unknown
 from uptier.memory.gist import gist_of
+from uptier.memory.prose import plain
 from uptier.memory.secrets import find_secret
+from uptier.memory.standing import is_standing
 from uptier.store import facts
 from uptier.store.facts import Owner
 from uptier.store.query import Connection
@@ -20,22 +22,13 @@ MAX_CHARS = 4000
 MAX_INSTRUCTION_CHARS = 500
 
 _DAY_SECONDS = 86_400
-_REPLY = r"(answer|reply|respond|write|speak|explain|summari[sz]e|format|cite|address me|call me)\b"
-_INSTRUCTION = re.compile(
-    rf"^(please,? )?(always|never|from now on|do not|don't|whenever|{_REPLY})\b"
-    rf"|\b(you|assistant) (should|must|to) (always|never|{_REPLY})"
-    r"|\b(prefers?|wants?|likes?)( \w+){0,3} (answers|replies|responses)\b"
-    r"|(줘|줘요|주세요|주십시오|하세요|하십시오|해라|하라|[할쓸]\s?것|지\s?(마|마라|마세요|말\s?것))\W*$"
-    r"|(답|답변|대답|응답)(해|해요|하기|[을은]\s.*(선호|원[해한합])\w*)\W*$",
-    re.IGNORECASE,
-)
 _PREFERENCE = re.compile(r"\b(prefer|like|love|dislike|hate|favou?rite)s?\b|선호|좋아|싫어", re.IGNORECASE)
 _DECISION = re.compile(r"\b(decided|chose|agreed)\b|결정|기로\s?[했하함]", re.IGNORECASE)
 
 
 def kind_of(text: str) -> Kind:
     """A guess, for a person who does not say."""
-    if len(text) <= MAX_INSTRUCTION_CHARS and _INSTRUCTION.search(text.strip()):
+    if len(text) <= MAX_INSTRUCTION_CHARS and is_standing(plain(text).strip(), is_to_be_kept=True):
         return "instruction"
     return "decision" if _DECISION.search(text) else "preference" if _PREFERENCE.search(text) else "profile"
 
@@ -54,6 +47,8 @@ class Statement:
     local_only: bool
     replaces: Sequence[str] = ()
     days: float | None = None
+    is_kind_chosen: bool = False
+    """By a person. A guess or a model's judgement does not change the kind of a fact that it repeats."""
 
     def __post_init__(self) -> None:
         if self.kind not in get_args(Kind):
@@ -80,15 +75,19 @@ class Statement:
             self._refuse_if_outdated(connection, owner, alike)
             repeated = next((each for each in alike if each.superseded_by is None), None)
             fact = self._refresh(connection, repeated) if repeated else self._add(connection, owner, gist)
-            replaced = facts.supersede(connection, owner, self.replaces, fact.id)
+            # Open sessions would be left with neither fact.
+            spare_open = self.local_only and self.source_run is not None
+            replaced = facts.supersede(connection, owner, self.replaces, fact.id, spare_open)
             if not repeated and facts.count(connection, owner) > self.settings.max_facts:
                 raise RefusedError(
                     f"This memory is full, at {self.settings.max_facts:,} facts. "
                     "Forget some, or raise memory.max_facts."
                 )
             # A run may name a fact that has just gone. A person has more likely mistyped.
-            if not (self.source_run or repeated) and (missing := set(self.replaces) - set(replaced)):
-                raise NotFoundError(f"There is no current fact {min(missing)!r} to replace.")
+            if self.replaces and not self.source_run:
+                known = {fact.id, *facts.predecessors(connection, owner, fact.id)}
+                if missing := set(self.replaces) - known:
+                    raise NotFoundError(f"There is no current fact {min(missing)!r} to replace.")
         return fact, "superseded" if replaced else "refreshed" if repeated else "added"
 
     @property
@@ -120,10 +119,10 @@ class Statement:
         )
 
     def _refresh(self, connection: Connection, fact: Fact) -> Fact:
+        kind = self.kind if self.is_kind_chosen else fact.kind
         if self.source_run is None:
-            kind, local_only = self.kind, fact.local_only or self.local_only
-        else:  # a model does not demote an instruction, and what an open session has said is no longer local
-            kind = self.kind if self.kind == "instruction" else fact.kind
+            local_only = fact.local_only or self.local_only
+        else:  # what an open session has said is no longer local
             local_only = fact.local_only and self.local_only
         return facts.refresh(
             connection,

@@ -1,51 +1,56 @@
-"""Tell the user's own words from what they pasted, and whether a fact says no more than its quote."""
+"""Tell the user's own words from what they pasted, and find the sentence that a quote comes from."""
 
 import re
+from typing import NamedTuple
 
 from uptier.memory.prose import plain, sentences
 from uptier.memory.secrets import without_secrets
+from uptier.memory.standing import is_conditional, is_standing
 
 MAX_TASK_CHARS = 8000
 """A longer task is mostly pasted. It is read only if that part is seen to begin."""
 _MAX_OWN_CHARS = 2000
+_GAP = "[omitted]"
 
-_SET_APART = re.compile(
-    r"(```|~~~|\"\"\"|''').*?(?:\1|\Z)|<([\w-]{1,30})>.*?</\2>|^(?:[ \t]*>|    |\t)[^\n]*"
-    r"|(?:\"(?=[^\"\s]+\s[^\"\s]+\s)[^\"]+\"|(?<!\w)'(?=\S+ \S+ )(?:[^'\n]|'(?=[a-z])){1,500}'"
-    r"|「[^」]{1,500}」)",
-    re.S | re.M,
+_BLOCK = re.compile(
+    r"(```|~~~|\"\"\"|''').*?(?:\1|\Z)|<([\w-]{1,30})>.*?</\2>|^(?:[ \t]*>|    |\t)[^\n]*", re.S | re.M
 )
+_QUOTATION = re.compile(
+    r"\"(?=[^\"\s]+\s[^\"\s]+\s)[^\"]+\"|(?<!\w)'(?=\S+ \S+ )(?:[^'\n]|'(?=[a-z])){1,500}'|「[^」]{1,500}」"
+)
+_GAP_ALONE = re.compile(rf"(?:^|(?<=[.!?]))(?:\s*{re.escape(_GAP)})+(?=\n|$)")
+_RUNS_ON = re.compile(rf"(?<=[,:]) *\n(?![-*\d\n])|\n\s*(?={re.escape(_GAP)})")
 _HANDLING = (
     r"\b(?:summari[sz]e|translate|review|proofread|rewrite|edit|classify|analy[sz]e|extract|check|fix|read"
     r"|explain|reply to|respond to|tl;?dr|think of|make of)\b"
     r"|요약|번역|검토|교정|분석|분류|정리|답장|고쳐|다듬|읽어"
 )
 _MATERIAL = (
-    r"\b(?:e-?mail|letter|message|text|document|article|transcript|review|post|note|contract|wrote|said|says)\b"
+    r"\b(?:e-?mail|letter|message|text|document|article|transcript|review|post"
+    r"|note(?<!^note)(?<!please note)|contract|wrote|said|says)\b"
     r"|메일|편지|메시지|문서|기사|본문|원문|내용"
 )
 _PASTE_FOLLOWS = re.compile(
     rf"(?:{_HANDLING}|{_MATERIAL})[^\n:.]{{0,60}}:(?![\d/])"
     rf"|(?:{_HANDLING})[^\n]{{0,20}}\b(?:this|these|following|below)\b[^\n]{{0,200}}\n"
-    r"|(?:\bthe following|\bbelow|다음 |아래)[^\n]{0,80}?[:\n]|(?:요약|번역|검토|교정|분석)[^\n]{0,12}\n"
+    r"|(?:\bthe following|\bbelow|다음 (?![주달해])|아래)[^\n]{0,80}?[:\n]"
+    r"|(?:요약|번역|검토|교정|분석)[^\n]{0,12}\n"
     r"|\bhere(?: is|'s| are)\b[^\n]{0,80}?[:\n]"
     r"|^(?=(?:from|to|subject|보낸 ?사람|제목) ?:|dear |[-=_]{3})",
     re.I | re.M,
 )
 _PASTE_PRECEDES = re.compile(
     rf"(?:{_HANDLING})[^\n.]{{0,30}}\babove\b|(?<![가-힣])(?:위의?|상기) [^\n.]{{0,30}}(?:{_HANDLING})"
-    rf"|(?<=\n)(?:please |can you |이 ?[^\n.]{{1,12}})?(?:{_HANDLING})"
-    r"(?: (?:this|it|that|these)\b[^\n:]{0,40}|[가-힣 ]{0,8}\W{0,3})\Z",
+    rf"|(?<=\n)(?:please |can you |이거 ?|이 ?(?:글|{_MATERIAL})\w? )?(?:{_HANDLING})"
+    rf"(?: (?:this|it|that|these)(?: (?:{_MATERIAL}|in|into|to|for|please)\b[^\n:]{{0,40}})?|[가-힣 ]{{0,8}})"
+    r"\W{0,3}\Z",
     re.I,
 )
-_TO_KEEP = re.compile(r"\bremember\b|\babout me\b|\bmy preferences\b|기억해", re.I)
+_POINTS_AT_A_PASTE = re.compile(r"(?<!like )\b(?:this|these|following|below)\b|다음|아래", re.I)
+_TO_KEEP = re.compile(
+    r"\bremember\b|\babout me\b|\b(?:my|a|the|one) (?:rules?|preferences?|thing|situation) ?:|기억해", re.I
+)
 
-STANDING = re.compile(
-    r"\b(?:always|never|whenever|from now on|going forward|in (?:the )?future|by default|every time|call me"
-    r"|(?:all|every) (?:of )?(?:your |my )?(?:answer|repl|response|report)\w*)\b"
-    r"|항상|언제나|앞으로|이제부터|지금부터|매번|절대|무조건|기본적으로|때마다|불러|(?<![가-힣])늘 ",
-    re.I,
-)
 PERSONAL = re.compile(r"\b(?:i|me|my|mine)\b|(?<![가-힣])(?:[나저][는도의를]|[내제]가?|난|전) ", re.I)
 COLLECTIVE = re.compile(
     r"\b(?:company|firm|team|office|department|organi[sz]ation|staff|employees|everyone|policy|fiscal"
@@ -59,85 +64,102 @@ _ABOUT_ONESELF = re.compile(
     re.I,
 )
 
-_POLITE = re.compile(r"\b(?:can|could|would|will) you\b|줄래|줄 수|주실|주시겠", re.I)
-_BREAK = re.compile(r"[.,;:!?](?:\s|$)|\n| but | and |(?<=[가-힣][고데만]) (?!있|싶|않)|$")
-_TERM = re.compile(r"\d+(?:[.,]\d+)*|[가-힣]+|[^\W\d_가-힣]+")
-_NEGATION = re.compile(
-    r"\b(?:not|no|never|cannot|without|avoid\w*|stop\w*|dont)\b|n't|않|없|아[니닌닙]|말[고아라것]|금지"
-    r"|(?<![가-힣])(?:안|못|말) |지 ?마",
+_REQUEST = re.compile(
+    r"(?:[,;]| -| so| and| but)+ (?=(?:what|how|(?:which|where|who) (?:\w+ )?(?:should|can|do)|any|please"
+    r"|suggest|recommend|find|(?:tell|give|help) me"
+    r"|(?:can|could|would|should|do|is|are) (?:you|i|we|there))\b)"
+    r"| (?=(?:what|how|where) (?:should|can|do) i\b)"
+    r"|(?:(?<=[인는은한]데)|(?<=니까)|(?<=[라어아해여]서)),? (?=.*(?:\?|줘|주세요)\W*$)",
     re.I,
 )
-_FILLER = re.compile(
-    r"users?|i|me|my|we|our|you|your|they|them|their|he|she|his|her|it|its|s|m|t|ve|re|an?|the|this|that|am|is"
-    r"|are|be|been|do|does|don|doesn|not|has|have|to|of|in|on|at|for|as|by|with|and|should|must|please|now"
-    r"|wants?|prefers?|asks?|assistant|(?:사용자|유저|선호|원[하한함해]|있|않|것)\w*|[한된이]다|함|임"
-    r"|[은는이가을를에의로와과도]|으로|에서|입니다"
-)
-_ENGLISH_ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|es|e|(?<!s)s|ies|ied|y)$|(?<=us)(?:ing|ed|es|e)$")
-_KOREAN_ENDING = re.compile(
-    r"(?<=.)(?:[하한해합함했할][가-힣]*|입니다|이에요|예요|이야|이다|[습는]니?다|에서는?|에게|으로|[어아]요?"
-    r"|[은는이가을를에의로와과도만고다야요기음지])$"
-)
-_IRREGULAR = {"산": "살", "삽니": "살", "사": "살", "쓴": "쓰", "써": "쓰", "써줘": "쓰", "씁니": "쓰"}
+_FIRST_PERSON = re.compile(r"(?:\w+[,!] )?(?:i|my|we|our)\b|[가-힣]", re.I)
+_AND_I = re.compile(r",? and (?=(?:i|my|we|our)\b)", re.I)
+_SUPPOSED = re.compile(r"\b(?:if|when|wish|said|says|think|thinks|suppose|imagine|dreamt?)\b|만약", re.I)
+
+
+class Source(NamedTuple):
+    """Where a quote comes from."""
+
+    sentence: str
+    claim: str
+    """The sentence, less a request or another fact that has no bearing on the quote."""
 
 
 def own_words(task: str) -> str:
     """What the user says in a task, less secrets and whatever is quoted or handed over to be worked on."""
-    text = _SET_APART.sub(" ", plain(task[:MAX_TASK_CHARS])).strip()
-    leads = (
-        each for each in _PASTE_FOLLOWS.finditer(text) if not _TO_KEEP.search(_from_sentence_start(each))
-    )
-    if lead := next(leads, None):
+    text = _QUOTATION.sub(_unless_dictated, _BLOCK.sub(_GAP, plain(task[:MAX_TASK_CHARS])))
+    text = _GAP_ALONE.sub("", text).strip()
+    if lead := next(filter(_hands_over, _PASTE_FOLLOWS.finditer(text)), None):
         text = text[: lead.end()]
     elif len(task) > MAX_TASK_CHARS:
         return ""
-    if request := _PASTE_PRECEDES.search(text):
-        text = text[request.start() :]
-    text = without_secrets(text, source=task[:MAX_TASK_CHARS])
+    if (request := _PASTE_PRECEDES.search(text)) and not _is_a_preface(text[: request.start()]):
+        text = (f"{_GAP} " if _before(request).strip() else "") + text[request.start() :]
+    text = without_secrets(_RUNS_ON.sub(" ", text), source=task[:MAX_TASK_CHARS])
     return text[: max((end for _, end in sentences(text) if end <= _MAX_OWN_CHARS), default=0)].strip()
 
 
-def _from_sentence_start(match: re.Match[str]) -> str:
-    return re.split(r"[.\n]", match.string[: match.start()])[-1] + match[0]
+def _before(match: re.Match[str]) -> str:
+    """From the start of its sentence."""
+    return re.split(r"[.!?]\s|\n", match.string[: match.start()])[-1]
+
+
+def _unless_dictated(quotation: re.Match[str]) -> str:
+    """A phrase in a standing instruction, such as a signature, is a part of it."""
+    is_a_phrase = len(sentences(quotation[0])) == 1
+    return quotation[0] if is_a_phrase and _is_a_rule(_before(quotation)) else _GAP
+
+
+def _hands_over(lead: re.Match[str]) -> bool:
+    sentence = _before(lead) + lead[0]
+    return not (_TO_KEEP.search(sentence) or _is_a_rule(sentence))
+
+
+def _is_a_preface(opening: str) -> bool:
+    """One instruction on the request's own line is not what "the above" means."""
+    return "\n" not in opening and len(sentences(opening)) == 1 and _is_a_rule(opening)
+
+
+def _is_a_rule(opening: str) -> bool:
+    return is_standing(opening) and not _POINTS_AT_A_PASTE.search(opening)
 
 
 def plainly_lasting(words: str) -> str:
     """Only the sentences whose very wording says that they outlast the task."""
     each = (words[start:end] for start, end in sentences(words))
-    marks = (STANDING, _ABOUT_ONESELF, _TO_KEEP)
-    return "".join(one for one in each if "?" not in one and any(mark.search(one) for mark in marks)).strip()
+    return "".join(filter(_plainly_lasts, each)).strip()
 
 
-def clause_of(quote: str, words: str) -> str | None:
-    """The whole clause that is quoted, so that a "not" beside the quote is seen. None in a question."""
+def _plainly_lasts(sentence: str) -> bool:
+    stated = "".join(_claims(sentence)[:1])
+    return is_standing(sentence) or bool(_ABOUT_ONESELF.search(stated) or _TO_KEEP.search(stated))
+
+
+def source_of(quote: str, words: str) -> Source | None:
+    """None if the user did not say it, or only asked it, or if a part of its sentence has been left out."""
     pattern = r"\s+".join(map(re.escape, plain(quote).strip(" \n\"'.,!?").split()))
-    found = pattern and re.search(rf"(?<![A-Za-z\d]){pattern}(?![A-Za-z\d]|[.,]\d)", words, re.I)
-    if not found:
+    quoted = re.compile(rf"(?<![A-Za-z\d]){pattern}(?![A-Za-z\d]|[.,]\d)", re.I)
+    if not (pattern and (found := quoted.search(words))):
         return None
-    start = max((each.end() for each in _BREAK.finditer(words) if each.end() <= found.start()), default=0)
-    end = _BREAK.search(words, found.end())
-    assert end  # at the latest where the words do
-    clause = words[start : end.start()]
-    return clause if "?" not in end[0] or (_POLITE.search(clause) and STANDING.search(clause)) else None
+    spans = [(start, end) for start, end in sentences(words) if start < found.end() and end > found.start()]
+    sentence = " ".join(words[spans[0][0] : spans[-1][1]].split()).rstrip(".!")
+    if _GAP in sentence or sentence.endswith(":"):
+        return None
+    claims = _claims(sentence)
+    if claim := next(filter(quoted.search, claims), None):
+        return Source(sentence, claim)
+    is_only_asked = "?" in sentence and not (claims and found[0].startswith(claims[0]))
+    return None if is_only_asked else Source(sentence, sentence)
 
 
-def sentence_with(clause: str, words: str) -> str:
-    start = words.index(clause)
-    return "".join(words[a:b] for a, b in sentences(words) if a < start + len(clause) and b > start)
-
-
-def follows_from(fact: str, clause: str) -> bool:
-    """Each word and number of the fact is in the clause, and both deny or neither does."""
-    said = terms(fact)
-    return bool(said) and said <= terms(clause) and _denies(fact) == _denies(clause)
-
-
-def terms(text: str) -> set[str]:
-    """The words that carry meaning, without their endings."""
-    words = (word for word in _TERM.findall(plain(text).lower()) if not _FILLER.fullmatch(word))
-    stems = (_KOREAN_ENDING.sub("", _ENGLISH_ENDING.sub("", word)) for word in words)
-    return {_IRREGULAR.get(stem, stem) for stem in stems}
-
-
-def _denies(text: str) -> bool:
-    return bool(_NEGATION.search(plain(text)))
+def _claims(sentence: str) -> list[str]:
+    """The parts that hold by themselves. A question has none, unless it opens with a statement."""
+    if is_standing(sentence):
+        return [sentence]
+    opening = _REQUEST.split(sentence)[0]
+    is_plain = _FIRST_PERSON.match(opening) and not (_SUPPOSED.search(opening) or is_conditional(opening))
+    stated = opening if is_plain else sentence
+    if "?" in stated:
+        return []
+    parts = _AND_I.split(stated)
+    return parts if is_plain and all(len(part.split()) > 2 for part in parts) else [stated]

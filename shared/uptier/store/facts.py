@@ -240,16 +240,29 @@ def _supersede() -> Statement:
     return (
         update(facts)
         .where(_is_among_ids(), _is_owned(), is_live(), facts.c.id != arg("successor"))
+        .where(facts.c.local_only | ~arg("spare_open", Boolean))
         .values(superseded_by=arg("successor"))
         .returning(facts.c.id)
     )
 
 
-def supersede(connection: Connection, owner: Owner, ids: Iterable[str], successor: str) -> list[str]:
-    """Those of them that were this owner's, and live."""
-    return [
-        row.id for row in _supersede(connection, **owner._asdict(), ids=_as_ids(ids), successor=successor)
-    ]
+def supersede(
+    connection: Connection, owner: Owner, ids: Iterable[str], successor: str, spare_open: bool
+) -> list[str]:
+    """Those of them that were this owner's and live, and with `spare_open`, `local_only`."""
+    rows = _supersede(
+        connection, **owner._asdict(), ids=_as_ids(ids), successor=successor, spare_open=spare_open
+    )
+    return [row.id for row in rows]
+
+
+@Query
+def _predecessors() -> Statement:
+    return select(facts.c.id).where(_is_owned(), facts.c.superseded_by == arg("id"))
+
+
+def predecessors(connection: Connection, owner: Owner, fact_id: str) -> list[str]:
+    return [row.id for row in _predecessors(connection, **owner._asdict(), id=fact_id)]
 
 
 @Query
@@ -280,6 +293,18 @@ def _owners_with_expired() -> Statement:
 
 
 @Query
+def _skip_expired_successors() -> Statement:
+    link = facts.alias("link")
+    return (
+        update(facts)
+        .where(_is_owned(), facts.c.superseded_by == link.c.id)
+        .where(link.c.expires_at <= func.now(), link.c.superseded_by.is_not(None))
+        .values(superseded_by=link.c.superseded_by)
+        .returning(facts.c.id)
+    )
+
+
+@Query
 def _drop_expired() -> Statement:
     return delete(facts).where(_is_owned(), facts.c.expires_at <= func.now()).returning(facts.c.id)
 
@@ -288,5 +313,7 @@ def drop_expired(connection: Connection) -> int:
     dropped = 0
     for owner in map(Owner._make, _owners_with_expired(connection)):
         with changing(connection, owner):
+            while _skip_expired_successors(connection, **owner._asdict()):
+                pass  # each history stays in one piece, so that `forget` reaches all of it
             dropped += len(_drop_expired(connection, **owner._asdict()))
     return dropped

@@ -21,6 +21,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import distinct_on
 
 from uptier.store import runs as run_store
+from uptier.store.facts import Owner
 from uptier.store.query import Connection, Query, Statement, arg, as_records, records
 from uptier.store.tables import messages, promotions, runs, sessions
 
@@ -207,13 +208,36 @@ def _remove() -> Statement:
     return delete(promotions).where(promotions.c.run_id == arg("run_id"))
 
 
+def _stop(connection: Connection, errand_id: str) -> None:
+    """Erase all that it was shown and said, too. Its lines in the ledger stay."""
+    [session] = _errand_session(connection, id=errand_id)
+    run_store.hold_session(connection, session.id)
+    run_store.end(connection, errand_id, session.id, "cancelled")
+    run_store.abandon(connection, errand_id, "failed")  # so that nobody can retry it
+    _erase(connection, id=errand_id, session_id=session.id)
+
+
 def close(connection: Connection, run: Due, *, ask_again: bool = False) -> None:
-    """Stop the run's errand, and erase all that it was shown and said. Its lines in the ledger stay."""
     with connection.transaction():
         if run.errand_id:
-            [session] = _errand_session(connection, id=run.errand_id)
-            run_store.hold_session(connection, session.id)
-            run_store.end(connection, run.errand_id, session.id, "cancelled")
-            run_store.abandon(connection, run.errand_id, "failed")  # so that nobody can retry it
-            _erase(connection, id=run.errand_id, session_id=session.id)
+            _stop(connection, run.errand_id)
         (_release if ask_again else _remove)(connection, run_id=run.run_id)
+
+
+@Query
+def _errands_within_reach() -> Statement:
+    source = _source()
+    return (
+        select(*promotions.c["run_id", "errand_id"])
+        .join_from(promotions, source, promotions.c.errand_id.is_not(None))
+        .where(source.c.tenant == arg("tenant"), (arg("user") == "") | (source.c.user_id == arg("user")))
+        .order_by(promotions.c.run_id)
+    )
+
+
+def withdraw_errands(connection: Connection, owner: Owner) -> None:
+    """Stop those that may have been shown this owner's facts. Their runs are then considered afresh."""
+    with connection.transaction():
+        for run_id, errand_id in _errands_within_reach(connection, **owner._asdict()):
+            _stop(connection, errand_id)
+            _release(connection, run_id=run_id)

@@ -35,8 +35,8 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Remember a fact. Secrets are refused."""
-    owner = _owner(user, knowledge)
-    stored, effect = open_client().memory.add(
+    owner, memory = _owner(user, knowledge), open_client().memory
+    stored, effect = memory.add(
         fact, user=owner, kind=kind, replaces=replaces or (), days=days, local_only=local_only
     )
     if as_json:
@@ -44,6 +44,8 @@ def add(
     else:
         done = {"added": "added", "refreshed": "refreshed", "superseded": "supersedes the old fact"}[effect]
         say(f"{stored.id} {done} ({stored.kind}, until {stored.expires_at.astimezone():%Y-%m-%d})")
+        if effect == "added" and (old := memory.similar(stored)):
+            tell(f'Similar: "{old.text}". If that no longer holds, run this again with --replaces {old.id}')
 
 
 def search(
