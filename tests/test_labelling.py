@@ -266,3 +266,32 @@ def test_an_outcome_labels_every_call_of_a_run_that_the_top_tier_did_not_finish(
         "vague.3.0": (False, "vague is done"),
     }
     assert (report.by_source, list(report.skipped.values())) == ({"supplied": 1, "outcome": 3}, [2])
+
+
+def test_an_outcome_is_no_credit_to_an_agent_that_the_top_tier_rescued(tmp_path):
+    lead, rescued = recording("lead", cheap=True), recording("rescued", cheap=True)
+    first, last = (each.model_copy(update={"run": "run-lead"}) for each in rescued.calls)
+    export(
+        tmp_path,
+        rescued.model_copy(update={"calls": [first, last.model_copy(update={"cheap": False})]}),
+        lead,
+    )
+    (tmp_path / "outcomes.csv").write_text("run_id,success\nrun-lead,1\n")
+
+    assert label(tmp_path, outcomes=tmp_path / "outcomes.csv")[1].keys() == {"lead.1.0", "lead.3.0"}
+
+
+def test_labelling_again_loses_no_label_and_no_other_file(tmp_path):
+    export(tmp_path, recording("cheap", cheap=True))
+    for rows in ("cheap.1.0,no\ncheap.3.0,no", "cheap.3.0,yes"):
+        (tmp_path / "labels.csv").write_text(f"id,failed\n{rows}\n")
+        _, labels = label(tmp_path, labels=tmp_path / "labels.csv")
+    assert labels == {"cheap.1.0": (False, None), "cheap.3.0": (True, "cheap is done")}
+
+    export(tmp_path, recording("other", cheap=True))
+    for out, cause in (
+        ("labelled.jsonl", "labels for 2 samples"),
+        ("samples.threads.jsonl", "other than samples"),
+    ):
+        with pytest.raises(RefusedError, match=cause):
+            label_samples(tmp_path / "samples.jsonl", tmp_path / out)

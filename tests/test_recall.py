@@ -45,6 +45,34 @@ def test_memories_leave_the_shared_prefix_and_a_sessions_cache_whole(world):
     assert second.calls[0].cache_read_tokens == first.calls[0].prompt_tokens
 
 
+def test_a_session_is_not_told_twice_and_is_told_to_disregard_what_is_forgotten(world):
+    client = world.client(team(in_turn(delegate("coder"), "Done."), lambda _: "Yes."), solo=False)
+    client.memory.add(KOREAN, user="kim")
+
+    def notes():
+        """What is new for the supervisor, and what the specialist gets."""
+        world.sim.reset()
+        client.submit("Hello.", user="kim", session="s").wait(60)
+        lead, specialist, _ = (each.user_texts[-1] for each in world.sim.requests)
+        return lead.rpartition("\n")[2], KOREAN in specialist
+
+    assert notes() == (f'{{"standing_preferences":["{KOREAN}"]}}', True)
+    assert notes() == ('{"standing_preferences":"as before"}', True)
+    client.memory.forget_all(user="kim")
+    assert notes()[0].startswith('{"notices":["Disregard all earlier notes')
+    assert notes() == ("Hello.", False)
+
+
+def test_a_new_segment_spells_out_the_preferences_again(world):
+    client = world.client(short_term={"max_tokens": 1000, "strategy": "truncate"})
+    client.memory.add(KOREAN, user="kim")
+
+    for _ in range(3):
+        report = client.submit("Hello. " * 200, user="kim", session="s").wait(60)
+
+    assert report.threads[0].compactions and KOREAN in "".join(world.sim.requests[-1].user_texts)
+
+
 def test_a_run_gets_only_what_it_may_see(world):
     client = world.client(tiers=[world.openai("STANDARD"), world.claude("ADVANCED", SONNET)])
     client.memory.add(KOREAN, user="kim", local_only=True)

@@ -122,7 +122,7 @@ def test_shadow_mode_records_and_does_not_act(routed):
     assert (status.decisions, status.elevations, status.shadow_higher) == (3, 0, 1)
 
 
-def test_bundles_are_shadowed_activated_and_rolled_back_without_a_restart(world, routed, tmp_path):
+def test_bundles_are_shadowed_activated_and_rolled_back_without_a_restart(world, routed, bundle, tmp_path):
     lenient = write_bundle(tmp_path / "lenient", threshold=1)
     client = routed(looks_up(LONG))
     strict = client.router.status().live.id
@@ -134,6 +134,8 @@ def test_bundles_are_shadowed_activated_and_rolled_back_without_a_restart(world,
         return decision.tier == "ADVANCED", decision.shadow and decision.shadow.tier == "ADVANCED"
 
     client.router.activate(lenient, shadow=True)
+    with pytest.raises(RefusedError, match="is the live bundle"):
+        client.router.activate(bundle, shadow=True)
     assert rises() == (True, False)
     assert client.router.activate(lenient).shadow is None
     assert rises() == (False, None)
@@ -199,6 +201,17 @@ def test_the_estimated_saving_is_against_what_the_top_tier_really_bills(world, r
     assert (pinned_costs.cost_usd, pinned_costs.saving_usd) == (world.sim.bill(), 0)
     for line in routed_costs.by_model:
         assert line.input_usd + line.cache_read_usd + line.cache_write_usd + line.output_usd == line.cost_usd
+
+
+def test_a_rejected_answer_shows_as_money_lost(world, routed):
+    client = routed(lambda request: GIVING_UP * 500 if request.model == HAIKU else "Here.")
+    client.submit(TASK, user="routed").wait(60)
+    world.sim.reset()
+    client.submit(TASK, user="pinned", tier="ADVANCED").wait(60)
+
+    costs = client.costs(user="routed")
+
+    assert costs.baseline_usd == world.sim.bill() < costs.cost_usd
 
 
 def test_a_thread_that_keeps_waiting_gets_the_long_cache(world):

@@ -102,8 +102,16 @@ def test_a_switch_of_tier_brings_compaction_forward_and_the_cheap_tier_summarise
     assert report.calls[-1].prompt_tokens < report.calls[-3].prompt_tokens < 6000
 
 
-def test_without_a_summary_the_run_goes_on(world):
-    job = long_job(7, summary=lambda request: Fault(529) if request.model == HAIKU else "")
+def test_the_closing_call_of_a_capped_run_sees_all_that_was_found(world):
+    report = world.run(long_job(20), short_term=BUDGET, agents=ECHO_ONLY, caps={"model_calls": 7})
+
+    assert (report.cut_short, report.threads[0].compactions) == ("model_calls", [])
+    assert world.sim.requests[-1].usage.prompt > BUDGET["max_tokens"]
+
+
+@pytest.mark.parametrize("on_top", ["", Fault(400)], ids=["empty", "refused"])
+def test_without_a_summary_the_run_goes_on(world, on_top):
+    job = long_job(7, summary=lambda request: Fault(529) if request.model == HAIKU else on_top)
     report = world.run(
         lambda request: call("teleport") if not request.rounds and not is_summary(request) else job(request),
         short_term=BUDGET,

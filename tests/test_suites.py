@@ -17,6 +17,7 @@ from uptier.evaluation.figures import interval
 from uptier.evaluation.matching import holds
 from uptier.evaluation.suite import read_suite
 from uptier.evaluation.trials import evaluate
+from uptier.routing.pipeline.export import stored_recordings
 from uptier_schemas.suites import CRITERIA, Case
 from uptier_workers.cli import app
 
@@ -120,6 +121,7 @@ def test_a_rerun_resumes_and_any_change_starts_afresh(world):
     world.sql("INSERT INTO activations (tenant, live) VALUES (%s, 'another')", world.tenant)
     assert new_requests(client, cases) == 2
     assert new_requests(client, [*cases, case("other", "done")]) == 4
+    assert len({each.session for each in stored_recordings(client)}) == 2
 
 
 def test_a_fault_of_the_setup_counts_as_a_failure_until_it_is_mended(world):

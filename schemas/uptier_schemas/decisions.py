@@ -75,6 +75,7 @@ class Affinity(NamedTuple):
     tokens: int
     messages: int
     """How many of the thread's messages those tokens cover."""
+    output_tokens: int
     ttl_seconds: int
     long_waits: int
     """How often the thread has been idle for longer than the short cache lasts."""

@@ -41,6 +41,8 @@ class Recall(Contract):
     facts: tuple[Remembered, ...] = ()
     unavailable: str | None = None
     """Why there was no search. Standing instructions come from Postgres, so they are given even then."""
+    withdraws: bool = False
+    """A fact that an earlier run of the session was given is now replaced, forgotten or expired."""
 
 
 class Inquiry(Contract):

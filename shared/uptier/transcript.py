@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from uptier.memory.notes import note_of
 from uptier_schemas.memory import Recall
 from uptier_schemas.messages import (
     AssistantMessage,
@@ -40,7 +41,7 @@ class Transcript:
         self.replies = 0
         self.request = ""
         """The user message that began the current turn."""
-        self.memories: UserMessage | None = None
+        self.memories: Recall | None = None
         """What was recalled for it."""
         self.rounds: list[Round] = []
         """Those of the current turn."""
@@ -70,8 +71,8 @@ class Transcript:
                     continue
                 case UserMessage(note=False):
                     self.request, self.memories, self.rounds, self._opening = message.text, None, [], [seq]
-                case UserMessage(recall=Recall()):
-                    self.memories = message
+                case UserMessage(recall=Recall() as recall):
+                    self.memories = recall
                     self._opening.append(seq)
                 case AssistantMessage() if calls := message.calls:
                     self.call_ids.update(call.id for call in calls)
@@ -96,10 +97,7 @@ class Transcript:
             note_seq,
             *(seq for seq in kept if seq >= keep_from),
         ]
-        shown = (self.messages[seq] for seq in self.shown)
-        self.window = [
-            each.without_reasoning() if isinstance(each, AssistantMessage) else each for each in shown
-        ]
+        self.window = [_self_contained(self.messages[seq]) for seq in self.shown]
         self._window_bytes = sum(
             len(each.model_dump_json(exclude_none=True).encode()) for each in self.window
         )
@@ -124,6 +122,13 @@ class Transcript:
         for place in range(len(pieces), len(window)):
             pieces.append(encode(window[place], window[place - 1] if place else None))
         return pieces
+
+
+def _self_contained(message: Message) -> Message:
+    """For a new segment, in which what came before it is gone."""
+    if isinstance(message, AssistantMessage):
+        return message.without_reasoning()
+    return note_of(message.recall) if isinstance(message, UserMessage) and message.recall else message
 
 
 class Transcripts:

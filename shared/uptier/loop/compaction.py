@@ -39,7 +39,7 @@ def compact(situation: Situation, then: StepInput, must: bool) -> Summarise | Co
     A new segment loses the cache. So it comes late and frees much, but sooner if the cache is lost anyway.
     """
     tokens, is_cold = situation.prompt_tokens, not situation.outlook(then.tier).warm_tokens
-    if not must and tokens <= _limit_tokens(situation) // (2 if is_cold else 1):
+    if not must and (situation.cap_reached or tokens <= _limit_tokens(situation) // (2 if is_cold else 1)):
         return None
     cut = _cut(situation, must)
     if cut is None or (not must and 3 * cut.freed_tokens < tokens):

@@ -147,8 +147,9 @@ class Decider:
     def _after_error(
         self, situation: Situation, ask: Ask | Summarise, provider: Provider, error: ModelError
     ) -> Outcome:
-        is_overflow = isinstance(error, ContextOverflowError)
-        if isinstance(ask, Summarise) and (is_overflow or ask.tier != ask.then.tier):
+        if isinstance(ask, Summarise) and not (
+            isinstance(error, RetryLaterError) and ask.tier == ask.then.tier
+        ):
             return compaction.on_summary(situation, ask, None)
         if isinstance(error, RetryLaterError):
             silence = self._database.run(ledger.silent_seconds, provider.account)
@@ -157,7 +158,7 @@ class Decider:
             )
         if isinstance(ask, Ask) and ask.cap:
             return endings.stop_at_cap(situation, ask.cap)
-        if not is_overflow:
+        if not isinstance(error, ContextOverflowError):
             return Fail(error.code, str(error))
         if situation.standing.can_rise_from(ask.tier):
             return Continue("route", StepInput(overflow=storable(str(error)), tier=ask.tier))

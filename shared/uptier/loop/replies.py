@@ -3,6 +3,7 @@
 from uptier.errors import unknown
 from uptier.loop import endings
 from uptier.loop.situation import Situation
+from uptier.memory.notes import note_of
 from uptier.routing import evidence
 from uptier_schemas.base import storable
 from uptier_schemas.decisions import Cap, Continue, Delegation, Fail, FanOut, Finish, Report, StepInput
@@ -94,7 +95,9 @@ def _delegation(situation: Situation, call: ToolCall) -> Delegation | ToolResult
         else f"The user's request:\n{request}\n\nYour brief:\n{brief}"
     )
     first = situation.standing_of(agent).next_step
-    return Delegation(call.id, agent, UserMessage(text=storable(text)), first, situation.transcript.memories)
+    recall = situation.transcript.memories
+    memories = note_of(recall.model_copy(update={"withdraws": False})) if recall and recall.facts else None
+    return Delegation(call.id, agent, UserMessage(text=storable(text)), first, memories)
 
 
 def _refuse(call: ToolCall, why: str, problem: Problem = "invalid") -> ToolResult:

@@ -20,8 +20,16 @@ def of_reply(
 ) -> Settlement:
     tier = situation.snapshot.tiers[rank]
     ttl_seconds = prompt.ttl_seconds
-    tokens, messages = usage.prompt_tokens if usage else 0, len(prompt.transcript.messages)
-    affinity = Affinity(rank, tier.model, tokens, messages, ttl_seconds, situation.long_waits)
+    counted, messages = usage or Usage(), len(prompt.transcript.messages)
+    affinity = Affinity(
+        rank,
+        tier.model,
+        counted.prompt_tokens,
+        messages,
+        counted.output_tokens,
+        ttl_seconds,
+        situation.long_waits,
+    )
     return replace(
         of_usage(tier, at_most, usage),
         affinity=affinity,
@@ -51,8 +59,10 @@ def _baseline_usd(situation: Situation, rank: int, usage: Usage) -> Decimal | No
     lowest = min(rank, claim.affinity.tier) if claim.affinity else rank
     if lowest == len(tiers) - 1 or claim.purpose in ERRANDS:
         return None
-    since = situation.transcript.messages[claim.affinity.messages :] if claim.affinity else None
-    if since is not None and all(each.role != "assistant" for each in since):
-        return Decimal(0)  # the last reply was rejected, and has counted as the one that the top tier needs
+    last = claim.affinity
+    if last and all(each.role != "assistant" for each in situation.transcript.messages[last.messages :]):
+        # The last reply was rejected. Its call has counted as the one that the top tier needs, so only the
+        # length of the reply is put right.
+        return tiers[-1].cost_usd(Usage(output_tokens=usage.output_tokens - last.output_tokens))
     shared_tokens = situation.agent.prefix_bytes // BYTES_PER_TOKEN
     return pricing.baseline_usd(tiers[-1], usage, situation.warm_tokens, shared_tokens)

@@ -29,6 +29,8 @@ _STANDING = re.compile(
     r"|\bi(?:'d| would)? (?:prefer|rather) (?:that |it if )?you\b",
     re.I,
 )
+_CONTRAST = re.compile(rf", (?:always|never) (?!{_HOW_TO_ANSWER}|(?:suggest|recommend|mention|tell)\b)", re.I)
+"""As in "I drink tea, never coffee"."""
 
 _KOREAN_MANNER = r"(?:(?<!앞으)로|(?<!어떻)(?<!에)게|히|처럼) |존댓말|반말|높임말|지 ?[마말]"
 _KOREAN_ORDER = re.compile(
@@ -59,7 +61,8 @@ _LASTING_WORD = re.compile(
 
 def is_standing(sentence: str, *, is_to_be_kept: bool = False) -> bool:
     """It tells the assistant how to act, and is meant to last: by its wording, or as the caller knows."""
-    if _STANDING.search(sentence) or _KOREAN_WISH.search(sentence):
+    plain = sentence if is_conditional(sentence) else _CONTRAST.sub(" ", sentence)
+    if _STANDING.search(plain) or _KOREAN_WISH.search(sentence):
         return True
     if _KOREAN_ORDER.search(sentence) and not _KOREAN_SUBJECT.search(sentence):
         return is_to_be_kept or bool(_KOREAN_ALWAYS.search(sentence) and not _KOREAN_TASK.search(sentence))

@@ -27,6 +27,8 @@ class RouterControls:
 
         with self.opened(bundle) as (name, folder):
             manifest = Router.load(folder).manifest
+            if shadow and name == self._link.database.run(bundles.current, self._tenant).live:
+                raise RefusedError(f"{name} is the live bundle, so it cannot be the shadow too.")
             if name != STARTER:
                 self._link.database.run(bundles.save, name, manifests.pack(folder, manifest))
         self._link.database.run(bundles.activate, self._tenant, name, shadow)

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Integer, Update, exists, func, literal, select, true, update
+from sqlalchemy import BigInteger, Exists, Integer, Table, Update, exists, func, literal, select, true, update
 
 from uptier.store.query import Connection, Query, Statement, arg
-from uptier.store.tables import facts, runs, sessions, steps, tenants, threads
+from uptier.store.tables import facts, owners, runs, sessions, steps, tenants, threads
 from uptier.store.threads import READY_COLUMNS, Append, FollowUp, append_to_each, ready
 from uptier_schemas.decisions import Ready
 from uptier_schemas.messages import UserMessage
@@ -22,6 +22,15 @@ def _free_places() -> Any:
     active = runs.alias("active")
     count = select(func.count()).where(active.c.status == "running").scalar_subquery()
     return func.greatest(arg("limit", Integer) - count, 0)
+
+
+def _has_any(table: Table) -> Exists:
+    """Whether a run's user, or its tenant's knowledge base, has a row there."""
+    return (
+        exists()
+        .where(table.c.tenant == runs.c.tenant, table.c.user_id.in_([runs.c.user_id, ""]))
+        .correlate(runs)
+    )
 
 
 @Query
@@ -54,11 +63,6 @@ def _admit() -> Statement:
         .limit(places)
         .cte("chosen")
     )
-    has_facts = (
-        exists()
-        .where(facts.c.tenant == runs.c.tenant, facts.c.user_id.in_([runs.c.user_id, ""]))
-        .correlate(runs)
-    )
     admitted = (
         update(runs)
         .where(runs.c.id == chosen.c.id, runs.c.status == "queued")
@@ -66,7 +70,8 @@ def _admit() -> Statement:
         .returning(
             *runs.c["id", "number", "priority", "tenant", "session_id", "task", "attachments", "first_step"],
             runs.c.purpose,
-            has_facts.label("has_facts"),
+            _has_any(facts).label("has_facts"),
+            _has_any(owners).label("had_facts"),
             chosen.c.started_at.is_(None).label("is_new"),
         )
         .cte("admitted")
@@ -107,7 +112,8 @@ def admit(connection: Connection, limit: int) -> list[Ready]:
             if run.is_new:
                 # An errand's thread has held all that it asks since it was submitted.
                 request = None if run.purpose in ERRANDS else UserMessage(text=run.task + run.attachments)
-                first = FollowUp("recall" if request and run.has_facts else run.first_step)
+                recalls = run.has_facts or (run.had_facts and run.length)  # a note may need withdrawing
+                first = FollowUp("recall" if request and recalls else run.first_step)
                 openings[run.id] = Append(run.thread_id, run.length, request, [first])
             else:
                 resumed += resend(connection, run.id)

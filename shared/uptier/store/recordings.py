@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import BigInteger, ColumnElement, FromClause, and_, exists, func, or_, select
+from sqlalchemy import BigInteger, ColumnElement, FromClause, and_, case, exists, func, or_, select
 
 from uptier.memory.shortterm import SUMMARY
 from uptier.store.query import Connection, Query, Statement, arg
@@ -54,6 +54,7 @@ def _sessions() -> Statement:
     )
     return (
         select(runs.c.number, *sessions.c["id", "user_id", "name", "snapshot_id", "local_only"])
+        .add_columns(case((runs.c.purpose == "eval", func.md5(runs.c.task))).label("case_digest"))
         .join_from(runs, sessions)
         .where(_is_selected(runs), runs.c.number > arg("after", BigInteger), ~has_earlier)
         .order_by(runs.c.number)

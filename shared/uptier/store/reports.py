@@ -150,7 +150,8 @@ def report(connection: Connection, tenant: str, run_id: str) -> RunReport:
             query(connection, run_id=run_id) for query in (_calls, _threads, _messages, _notable_steps)
         )
     by_place = {(row.thread_id, row.seq): parse_message(row.body) for row in message_rows}
-    recalls = [each.recall for each in by_place.values() if isinstance(each, UserMessage) and each.recall]
+    leads = (message for (thread_id, _), message in by_place.items() if thread_id == thread_rows[0].id)
+    recalls = [each.recall for each in leads if isinstance(each, UserMessage) and each.recall]
     return RunReport(
         **_fields(summary[0]),
         calls=[ModelCall(**row._asdict()) for row in call_rows],

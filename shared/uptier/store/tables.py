@@ -153,6 +153,7 @@ threads = Table(
     Column("affinity_tokens", Integer),
     Column("affinity_messages", Integer),
     Column("affinity_until", Moment),
+    _required("affinity_output_tokens", Integer, "0"),
     _required("affinity_ttl_seconds", Integer, "300"),
     _required("affinity_long_waits", Integer, "0"),
     CheckConstraint("pending >= 0", name="threads_pending"),

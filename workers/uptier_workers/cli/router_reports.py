@@ -122,7 +122,12 @@ def _agreement(found: "Agreement") -> list[str]:
 
 def _bundle(bundle: "ActiveBundle") -> str:
     thresholds = ", ".join(f"{_figure(value)} {_HEADS[head]}" for head, value in bundle.thresholds.items())
-    return f"{bundle.id} (budget of {bundle.budget_points:g} points; goes up from {thresholds})"
+    promise = (
+        "not calibrated on your work"
+        if bundle.preset == "starter"
+        else f"budget of {bundle.budget_points:g} points"
+    )
+    return f"{bundle.id} ({promise}; goes up from {thresholds})"
 
 
 def _reason(verdict: "Verdict") -> str:

@@ -93,12 +93,17 @@ def status(as_json: Json = False) -> None:
             say(f"Local stack in {local.home}, serving {local.config or 'the default settings'}\n")
             say_table(["PROCESS", "PID"], ((each.name, each.pid or "not running") for each in processes))
             say("")
+        is_probed = any(each.name == "sweep" and each.consuming for each in health.queues)
+        silent = {
+            each.name: "NOT CONSUMED" if is_probed or each.name == "sweep" else "not probed"
+            for each in health.queues
+        }
         rows = (
             (
                 each.name,
                 each.queued,
                 each.running,
-                "consumed" if each.consuming else "busy" if each.running else "NOT CONSUMED",
+                "consumed" if each.consuming else "busy" if each.running else silent[each.name],
             )
             for each in health.queues
         )

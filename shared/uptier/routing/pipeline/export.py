@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
+from typing import Any
 
 from uptier.client import Client
 from uptier.errors import NotFoundError, RefusedError
@@ -42,15 +43,24 @@ def stored_recordings(
     after = 0
     while page := database.run(store.sessions_after, selection, after):
         for session in page:
-            # The name that `uptier show` gives. Two users may have chosen the same one.
-            is_shared = session.user_id and session.name != session.id
             yield from StoredSession(
-                f"{session.user_id}/{session.name}" if is_shared else session.name,
+                _name_of(session),
                 snapshot_of(session.snapshot_id),
                 database.run(store.session_rows, selection, session.id),
                 local_only=session.local_only or tenant_is_local,
             ).recordings(Counter() if skipped is None else skipped)
         after = page[-1].number
+
+
+def _name_of(session: Any) -> str:
+    """The name that `uptier show` gives, which two users may both have chosen."""
+    if session.case_digest:  # every take of a suite's case belongs on one side of a split
+        return f"eval:{session.case_digest}"
+    return (
+        f"{session.user_id}/{session.name}"
+        if session.user_id and session.name != session.id
+        else str(session.name)
+    )
 
 
 def export(recordings: Iterable[Recording], out: Place, tally: Tally) -> Exported:

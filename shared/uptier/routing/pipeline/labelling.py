@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import BinaryIO, Literal
 
 from uptier.errands import NoVerdictError, digest
-from uptier.errors import RefusedError
+from uptier.errors import NotFoundError, RefusedError
 from uptier.places import Place, fetched, published
 from uptier.purse import Plan, Purse
 from uptier.routing.pipeline import supplied
@@ -47,6 +47,7 @@ def label_samples(
     """Write every sample to `out`, with whatever label it had or could be given."""
     with fetched(samples) as source, published(out) as target:
         job = _Labelling(source)
+        job.keep_earlier(out)
         for place, match in ((labels, supplied.match_labels), (outcomes, supplied.match_outcomes)):
             if place:
                 with fetched(place) as path:
@@ -74,6 +75,22 @@ class _Labelling:
         self._failed = 0
         self._kept_local = 0
 
+    def keep_earlier(self, out: Place) -> None:
+        """Take over the labels in the file that is to be replaced, or refuse if anything would be lost."""
+        with suppress(NotFoundError), fetched(out) as path:
+            try:
+                earlier = read_records(path, Sample)
+                self._found = {each.id: Finding(each.label, each.draft) for each in earlier if each.label}
+            except (RefusedError, OSError):
+                raise RefusedError(
+                    f"{out} holds something other than samples. Choose another --out."
+                ) from None
+        if lost := self._found.keys() - {each.id for each in self.stubs}:
+            raise RefusedError(
+                f"{out} holds labels for {len(lost):,} samples that are not in {self._source.name}. "
+                "Choose another --out, or remove it."
+            )
+
     def take(self, name: str, matches: supplied.Matches) -> None:
         self._given = matches.labels | self._given
         self._skipped += matches.skipped
@@ -81,7 +98,8 @@ class _Labelling:
             self._unmatched[name] = matches.unmatched
 
     def ask(self, asking: Asking, threads: Place) -> str | None:
-        bare = (each for each in self.stubs if not each.has_label and each.id not in self._given)
+        known = self._given.keys() | self._found.keys()
+        bare = (each for each in self.stubs if not each.has_label and each.id not in known)
         queue = list(islice(_by_whole_runs(bare), asking.limit))
         tiers = asking.purse.intake.snapshots[DEFAULT_TEAM].tiers
         judges = tiers[: rank_of(tiers, asking.judge_tier) + 1] if asking.judge_tier else tiers

@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -44,7 +43,6 @@ class Stub(NamedTuple):
     logged_seq: float | None
     cheap: bool | None
     rejected: bool
-    at: datetime | None
     has_label: bool
 
     @property
@@ -109,21 +107,19 @@ def match_outcomes(path: Path, stubs: Sequence[Stub]) -> Matches:
         found = next((index[name] for index in indexes if name in index), [])
         if not found:
             matches.unmatched.append(name)
-        for calls in _grouped(found, lambda stub: stub.run).values():
-            if _last(calls).cheap is False:
+        for calls in _grouped(found, lambda stub: f"{stub.run} {stub.thread}").values():
+            if any(stub.cheap is False or stub.rejected for stub in calls):
                 of_top_tier.update(stub.id for stub in calls)
             else:
                 matches.add(row, calls, Label(failed=failed, source="outcome"))
-    why = "the top tier finished its run, so the outcome says nothing of the cheap tier"
+    why = "its agent went up during the run, so the outcome says nothing of the cheap tier"
     matches.skipped.update(why for _ in of_top_tier)
     return matches
 
 
 def draft_under(label: Label, sample: Sample) -> Draft | None:
     """A sample keeps its draft only if the label can be taken for a verdict on a cheap tier's answer."""
-    if label.source == "outcome":
-        return None if sample.cheap is False or sample.rejected else sample.draft
-    return sample.draft if sample.cheap else None
+    return sample.draft if sample.cheap or label.source == "outcome" else None
 
 
 def _verdicts(path: Path, keys: dict[str, list[str]], neutral: Sequence[str]) -> Iterator[tuple[Row, bool]]:
@@ -162,13 +158,6 @@ def _whole(row: Row, seq: str) -> int:
         if float(seq).is_integer():
             return int(float(seq))
     raise row.refusal(f"seq is {seq!r}, which is not a whole number.")
-
-
-def _last(calls: Sequence[Stub]) -> Stub:
-    """A run's final answer: by time where all its calls have one, else by the file's order."""
-    kept = [stub for stub in calls if not stub.rejected] or calls
-    is_timed = all(stub.at for stub in kept)
-    return max(kept, key=lambda stub: (stub.at.timestamp() if stub.at and is_timed else 0, stub.offset))
 
 
 def _by_session(stubs: Sequence[Stub]) -> dict[str, list[Stub]]:

@@ -12,9 +12,10 @@ ID = sa.Text(collation="C")
 def upgrade() -> None:
     op.add_column("runs", sa.Column("purpose", sa.Text(), server_default=sa.text("'work'"), nullable=False))
     op.add_column("steps", sa.Column("decision", sa.Text()))
-    for name, default in (("affinity_ttl_seconds", "300"), ("affinity_long_waits", "0")):
+    for name, default in (("output_tokens", "0"), ("ttl_seconds", "300"), ("long_waits", "0")):
         op.add_column(
-            "threads", sa.Column(name, sa.Integer(), server_default=sa.text(default), nullable=False)
+            "threads",
+            sa.Column(f"affinity_{name}", sa.Integer(), server_default=sa.text(default), nullable=False),
         )
     for name in ("input_usd", "cache_read_usd", "cache_write_usd", "output_usd", "baseline_usd"):
         op.add_column("calls", sa.Column(name, sa.Numeric()))
