@@ -1,6 +1,7 @@
 """Rebuild the starter bundle: `python -m benchmarks.routing.starter --data FOLDER`."""
 
 import argparse
+import json
 import shutil
 from collections import Counter, defaultdict
 from dataclasses import replace
@@ -16,10 +17,13 @@ from benchmarks.routing.public_data import Run
 from uptier.routing.bundle import Router
 from uptier.routing.manifests import STARTER_FOLDER
 from uptier.routing.matrix import Vectoriser
+from uptier.routing.pipeline.agreement import scored_by, thresholds_of
 from uptier.routing.pipeline.calibration import Runs, Scored, Thresholds, share_bounds
 from uptier.routing.pipeline.fitting import Grown, grow, split
 from uptier.routing.pipeline.recipes import COUNTS, DRAFT_TROUBLE, TROUBLE
+from uptier_schemas.messages import parse_message
 
+_TEAM_ANSWERS = Path(__file__).with_name("team_answers.jsonl")
 _CAUGHT_SHARE = 0.55
 _FAILED_SHARE = 0.3
 _SOURCE_WEIGHT = 1500
@@ -137,6 +141,17 @@ def elevated_on_functionchat(data: Path) -> dict[str, float]:
     return {kind: round(100 * float(np.mean(each)), 1) for kind, each in alarms.items()}
 
 
+def elevated_on_team_answers() -> dict[str, str]:
+    """How many the shipped starter sends up, of some model-written cases that nothing is tuned to."""
+    router, alarms = Router.load(STARTER_FOLDER), defaultdict(list)
+    for case in map(json.loads, _TEAM_ANSWERS.read_text(encoding="utf-8").splitlines()):
+        messages = [parse_message(json.dumps(each)) for each in case["messages"]]
+        run = public_data.run_of("team", "cheap", case["stops_early"], messages)
+        stays = Runs.of(scored_by(router, run.samples)).stays(thresholds_of(router.manifest))
+        alarms["early stops" if run.failed else "right answers"].append(not stays.all())
+    return {kind: f"{sum(each)} of {len(each)}" for kind, each in alarms.items()}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
@@ -147,6 +162,7 @@ def main() -> None:
     print("Thresholds:", {name: head.threshold for name, head in router.manifest.heads.items()})
     print("With no answer checked:", router.manifest.unchecked.threshold)
     print("FunctionChat, % elevated:", elevated_on_functionchat(data))
+    print("The default team's answers, elevated:", elevated_on_team_answers())
 
 
 if __name__ == "__main__":

@@ -38,8 +38,8 @@ _SHAPES = re.compile(
 _SHAPES_IN_KOREAN = re.compile("생성|수정|변경|추가|삭제|만들")
 _PIECE_OF_WRITING = phrases(
     r"(?:function|class|script|program|code|query|regex|test|docstring|type hint|poem|haiku|story|essay"
-    r"|letter|summary|outline|table|checklist|plan|agenda|template|slogan|sentence|paragraph|clause|wording|tone"
-    r"|typo)s?\b",
+    r"|letter|summary|outline|table|checklist|plan|agenda|template|slogan|sentence|paragraph|clause"
+    r"|wording|tone|typo)s?\b",
     "함수|클래스|스크립트|코드|쿼리|문장|문단|문구|조항|초안|말투|오타|개요|표[를로]",
 )
 _STORE = re.compile(
