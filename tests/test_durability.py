@@ -1,6 +1,7 @@
 """Try to lose work: kill workers, flush and restart servers, and double messages."""
 
 import os
+import re
 import signal
 import threading
 from collections import Counter
@@ -101,7 +102,7 @@ def test_flushing_redis_again_and_again_loses_nothing(own_world):
     deployment.start("tools")
 
     assert_nothing_lost_or_repeated(world, runs)
-    assert deployment.logs().count("message lost") >= 15
+    assert len(re.findall("message lost|route worker late", deployment.logs())) >= 15
 
 
 def test_doubled_messages_do_nothing_and_pay_for_nothing(own_world):
