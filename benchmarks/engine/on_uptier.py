@@ -17,6 +17,7 @@ class OnUptier:
             "tiers": [{**tier, "max_output_tokens": agent.MAX_TOKENS}],
             "agents": {"assistant": {"prompt": agent.PROMPT, "tools": ["*"]}},
             "teams": {"default": {"agents": ["assistant"]}},
+            "short_term": {"max_tokens": 1_000_000},  # compaction would spare Uptier the peer's long requests
         }
         deployment.start()
         urls = {"database_url": deployment.database_url, "broker_url": deployment.broker_url}
