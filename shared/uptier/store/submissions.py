@@ -20,9 +20,9 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import insert as upsert
 
 from uptier.errors import RefusedError
+from uptier.store import promotions, texts
 from uptier.store import runs as run_store
 from uptier.store import sessions as session_store
-from uptier.store import promotions, texts
 from uptier.store.query import Connection, Query, Statement, arg, as_records, records
 from uptier.store.tables import messages, runs, sessions, tenants, threads
 from uptier_schemas.decisions import new_id
