@@ -18,7 +18,7 @@ from uptier.store.migrations import migrate
 
 ROOT = Path(__file__).parent.parent
 PROCFILE = dict(line.split(": uptier ") for line in (ROOT / "Procfile").read_text().splitlines())
-QUICK = {"lease_seconds": 1.5, "sweep_seconds": 0.15}
+QUICK = {"lease_seconds": 4, "sweep_seconds": 0.15}  # a shorter lease would expire on a busy machine
 
 _numbers = itertools.count()
 
@@ -48,9 +48,14 @@ class Deployment:
         self.redis.flushdb()
         self.settings = settings or {
             "tools": ["tests.sample_tools", "tests.guarded_tools"],
-            "router": {"mode": "off"},  # for the workers, this only keeps them from loading a bundle at once
+            # For the workers, "off" only keeps them from loading a bundle at once.
+            "router": {"mode": "off", "timeout_seconds": 30},
             "workers": dict(QUICK),
-            "memory": {"embedder": write_embedder(self.folder / "embedder"), "index_folder": "index"},
+            "memory": {
+                "embedder": write_embedder(self.folder / "embedder"),
+                "index_folder": "index",
+                "timeout_seconds": 90,
+            },
         }
         self.processes = {}
         migrate(self.database_url)

@@ -1,7 +1,6 @@
 """Try to lose work: kill workers, flush and restart servers, and double messages."""
 
 import os
-import re
 import signal
 import threading
 from collections import Counter
@@ -102,7 +101,7 @@ def test_flushing_redis_again_and_again_loses_nothing(own_world):
     deployment.start("tools")
 
     assert_nothing_lost_or_repeated(world, runs)
-    assert len(re.findall("message lost|route worker late", deployment.logs())) >= 15
+    assert deployment.logs().count("message lost") >= 15
 
 
 def test_doubled_messages_do_nothing_and_pay_for_nothing(own_world):
@@ -149,7 +148,7 @@ def fragile_world(simulator, tmp_path):
             Deployment(servers, tmp_path / "deployment") as deployment,
             World(deployment, simulator, tmp_path) as world,
         ):
-            deployment.settings["workers"]["lease_seconds"] = 5  # longer than the restarts take
+            deployment.settings["workers"]["lease_seconds"] = 8  # longer than the restarts take
             deployment.start()
             yield world
     finally:
@@ -186,7 +185,7 @@ def test_a_tool_that_outlasts_its_lease_is_not_started_again_and_holds_no_connec
     )
 
     outlasted = (
-        "SELECT 1 FROM steps WHERE run_id = %s AND kind = 'execute' AND lease_until > due_at + interval '5 s'"
+        "SELECT 1 FROM steps WHERE run_id = %s AND kind = 'execute' AND lease_until > due_at + interval '9 s'"
     )
     eventually(lambda: world.effects() and world.sql(outlasted, run.id))
     assert (

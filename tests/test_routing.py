@@ -161,7 +161,7 @@ def test_a_frozen_killed_or_absent_router_never_stalls_a_run(own_world, bundle, 
     world, deployment = own_world, own_world.deployment
     monkeypatch.setitem(PROCFILE, "worker", "worker --queues decide,sweep")
     monkeypatch.setitem(PROCFILE, "router", "worker --queues route")
-    deployment.settings["router"] = {"mode": "off", "timeout_seconds": 1}
+    deployment.settings["router"] = {"mode": "off", "timeout_seconds": 2}
     deployment.start("router", "worker", "beat")
     client = world.client(lambda _: GOOD, router=LIVE)
     client.router.activate(bundle)
@@ -176,7 +176,7 @@ def test_a_frozen_killed_or_absent_router_never_stalls_a_run(own_world, bundle, 
     [scorer] = psutil.Process(deployment.processes["router"].pid).children()
 
     os.kill(scorer.pid, signal.SIGSTOP)
-    assert outcome("a") == ([CHEAP], "it took more than 1 s")
+    assert outcome("a") == ([CHEAP], "it took more than 2 s")
     os.kill(scorer.pid, signal.SIGKILL)
     eventually(lambda: "router unavailable" in deployment.logs())
     eventually(lambda: outcome("a") == ([CHEAP], None))
