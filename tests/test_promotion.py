@@ -225,6 +225,17 @@ def test_a_small_model_is_asked_only_about_plainly_lasting_sentences_and_held_to
     assert memory.texts() == ["I like green tea"]
 
 
+def test_a_plain_standing_order_is_kept_though_a_small_model_finds_nothing(world):
+    tiers = [world.openai("SMALL", constrained=True)]
+    memory = Memory(world, lambda request: '{"answer": "none"}', tiers=tiers)
+
+    memory.say(
+        "Always answer in Korean. I like tea.", "Always answer in English. Name a bond.", session="one"
+    )
+
+    assert memory.texts() == ["Always answer in English"]
+
+
 def test_a_failing_errand_is_given_up_and_the_next_run_goes_on(world):
     memory = Memory(world, lambda each: Fault(400) if "jam" in each.user_texts[0] else faithful(each))
 

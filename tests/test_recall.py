@@ -73,6 +73,17 @@ def test_a_new_segment_spells_out_the_preferences_again(world):
     assert report.threads[0].compactions and KOREAN in "".join(world.sim.requests[-1].user_texts)
 
 
+def test_a_small_model_is_given_its_memories_before_the_request(world):
+    client = world.client(
+        tiers=[world.openai("SMALL", constrained=True)], agents={"researcher": {"tools": []}}
+    )
+    client.memory.add(TEA, user="kim")
+
+    client.submit("Which tea?", user="kim").wait(60)
+
+    assert world.sim.requests[0].user_texts == [f"(I told you earlier: {TEA})\n\nWhich tea?"]
+
+
 def test_a_run_gets_only_what_it_may_see(world):
     client = world.client(tiers=[world.openai("STANDARD"), world.claude("ADVANCED", SONNET)])
     client.memory.add(KOREAN, user="kim", local_only=True)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, get_args
 from pydantic import BaseModel, Field, ValidationError
 
 from uptier.memory import wording
-from uptier.memory.prose import plain
+from uptier.memory.prose import plain, sentences
 from uptier.memory.secrets import find_secret
 from uptier.memory.standing import is_conditional, is_standing, may_be_standing
 from uptier.memory.terms import terms
@@ -94,6 +94,14 @@ class Reading:
             replaces = tuple(dict.fromkeys(first.replaces + finding.replaces))
             found[finding.text] = first._replace(replaces=replaces[:MAX_REPLACED])
         return list(found.values())[:MAX_FACTS]
+
+    def obvious(self) -> list[object]:
+        """A small model nearly always finds nothing, so plain standing orders are proposed on its behalf."""
+        each = (self.words[start:end] for start, end in sentences(self.words) if self.is_small_model)
+        return [
+            {"quote": order, "text": order, "kind": "instruction", "replaces": list(self.known)}
+            for order in filter(is_standing, each)
+        ]
 
     def _check(self, fields: object) -> Finding | None:
         try:

@@ -137,7 +137,7 @@ class Promoter:
             may_share=run.user in self._config.memory.knowledge_writers,
             is_small_model=run.small_model,
         )
-        proposed = proposals(reply.message)
+        proposed = proposals(reply.message) + reading.obvious()
         findings = [each for each in reading.findings(proposed) if newer.isdisjoint(each.replaces)]
         if rejected := len(proposed) - len(findings):
             log.info("proposals rejected", run=run.run_id, rejected=rejected, proposed=len(proposed))

@@ -13,7 +13,7 @@ from pydantic_core import from_json, to_json
 from uptier.providers.base import CallReader, Prompt
 from uptier.providers.openai import Assembly, OpenAIProvider
 from uptier.tools import scratch, stored
-from uptier_schemas.messages import AssistantMessage, Message, Part, Text, ToolResult
+from uptier_schemas.messages import AssistantMessage, Message, Part, Text, ToolResult, UserMessage
 from uptier_schemas.snapshot import DELEGATE, ToolSpec
 
 _REMINDER_CHARS = 1000
@@ -22,10 +22,15 @@ _NOT_FIRST = (*stored.TOOLS, *scratch.TOOLS, "describe_table")  # it would answe
 
 class ConstrainedProvider(OpenAIProvider):
     def encode(self, prompt: Prompt) -> bytes:
-        messages = [
-            {"role": "system", "content": _system(prompt)},
-            *map(_message, prompt.transcript.window),
-        ]
+        messages = [{"role": "system", "content": _system(prompt)}]
+        for message in prompt.transcript.window:
+            if not (isinstance(message, UserMessage) and message.recall):
+                messages.append(_message(message))
+            elif facts := [" ".join(fact.text.split()) for fact in message.recall.facts]:
+                # Before the request, and as prose: given the note last, it would only recite that.
+                messages[-1]["content"] = (
+                    f"(I told you earlier: {'; '.join(facts)})\n\n{messages[-1]['content']}"
+                )
         wanted, schema = _next_move(prompt)
         messages[-1]["content"] += wanted
         body = {**self._settings(), "temperature": 0, "messages": messages}
