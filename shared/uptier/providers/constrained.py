@@ -97,8 +97,10 @@ def _next_move(prompt: Prompt) -> tuple[str, dict[str, Any] | None]:
             action={"enum": options}
         )
     tools, may_answer = ([], True) if prompt.answer_only or agent.specialists else _timely_tools(prompt)
-    if not tools:
-        return f"\n\nUse this to answer the request: {request}" if rounds else "", None
+    if not tools and not rounds:
+        return "", None
+    if not tools:  # left free, it may imitate its last move
+        return f"\n\nUse this to answer the request: {request}", _object(answer={"type": "string"})
     moves = [_object(tool={"const": tool.name}, arguments=tool.parameters) for tool in tools]
     moves += [_object(answer={"type": "string"})] if may_answer else []
     shared = {name: schema for tool in tools for name, schema in tool.parameters.get("$defs", {}).items()}
