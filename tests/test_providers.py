@@ -242,9 +242,9 @@ def test_a_constrained_team_is_offered_only_the_moves_that_make_sense(own_world)
     offered = []
 
     def take_the_first_move(request):
-        schema = request.body.get("response_format", {}).get("json_schema", {}).get("schema")
-        if schema is None:
-            return request.user_texts[-1].splitlines()[2]
+        schema = request.body["response_format"]["json_schema"]["schema"]
+        if schema.get("required") == ["answer"]:
+            return json.dumps({"answer": request.user_texts[-1].splitlines()[2]})
         if "anyOf" not in schema:
             return json.dumps({"action": schema["properties"]["action"]["enum"][1]})
         offered.append(
