@@ -12,11 +12,13 @@ import numpy as np
 import pytest
 from moto.server import ThreadedMotoServer
 
+from tests.embedder import write_embedder
 from tests.routers import MONDAY, labelled, write_labelled
 from uptier.errors import RefusedError
 from uptier.places import fetched, published
 from uptier.routing import manifests
 from uptier.routing.bundle import Router
+from uptier.routing.features import COUNT_GROUPS
 from uptier.routing.pipeline.replay import calls_of
 from uptier.routing.pipeline.samples import write_records
 from uptier.routing.pipeline.tracking import track
@@ -136,6 +138,26 @@ def test_a_bundle_that_does_not_match_is_refused(bundle, tmp_path, damage, messa
 
     with pytest.raises(RefusedError, match=message):
         Router.load(folder)
+
+
+def test_a_bundle_with_an_embedder_serves_without_torch_and_refuses_another_prefix(tmp_path):
+    embedder = write_embedder(tmp_path / "embedder", ["price", "straw", "sorry", "query", "passage"])
+    samples = write_labelled(tmp_path / "labelled.jsonl", 60)
+    for preset in ("default", "reference"):
+        train(samples, tmp_path / preset, preset=preset, embedder=embedder)
+
+    columns = np.load(tmp_path / "reference" / "features.npz")["before_columns"].tolist()
+    assert columns == ["query"] * 5 + ["context"] * 5 + list(COUNT_GROUPS["recipe counts"])
+    load = "import sys, pathlib, uptier.routing.bundle as b; b.Router.load(pathlib.Path('default'))"
+    subprocess.run(
+        [sys.executable, "-c", f"{load}; sys.exit('torch' in sys.modules)"], cwd=tmp_path, check=True
+    )
+
+    manifest = tmp_path / "reference" / "manifest.json"
+    assert Router.load(manifest.parent).manifest.draft is None
+    manifest.write_text(manifest.read_text().replace('"query: "', '""'))
+    with pytest.raises(RefusedError, match="embedder or prefixes"):
+        Router.load(manifest.parent)
 
 
 def test_tracking_shows_drift_and_leaves_out_what_was_trained_on(bundle):

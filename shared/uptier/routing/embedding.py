@@ -57,7 +57,8 @@ class Static:
         """The vectors that enter the model's first layer, cut to their principal components and to 8 bits."""
         encoder = _sentence_transformer(model)
         tokenizer = getattr(encoder.tokenizer, "backend_tokenizer", encoder.tokenizer)
-        tables = (each.weight for each in encoder.modules() if hasattr(each, "num_embeddings"))
+        layers = (each for each in encoder.modules() if hasattr(each, "num_embeddings"))
+        tables = (each.weight for each in layers if hasattr(each, "weight"))
         table = max(tables, key=len, default=None)
         if table is None or not isinstance(tokenizer, Tokenizer) or len(table) < tokenizer.get_vocab_size():
             raise RefusedError(f"The embedder {model} needs a tokenizer.json and a vector for each token.")
