@@ -26,6 +26,18 @@ class NotFoundError(RefusedError):
     code = "not_found"
 
 
+class UnreadableError(RefusedError):
+    """A file is encrypted, corrupt, too large or of an unknown kind. In a review, its row says so."""
+
+    code = "unreadable"
+
+
+class CheckError(UptierError):
+    """A model's quote or value does not stand up to the document. The question goes one tier up."""
+
+    code = "check_failed"
+
+
 class UnreachableError(UptierError):
     """Postgres, the broker or a part of the local stack does not answer."""
 

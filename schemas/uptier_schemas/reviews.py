@@ -1,0 +1,78 @@
+"""A review: documents down the side, questions along the top, and a checked answer in each cell."""
+
+from datetime import datetime
+from typing import Literal
+
+from uptier_schemas.base import Contract, Money
+
+MAX_DOCUMENTS = 10_000
+MAX_QUESTIONS = 500
+
+QuestionType = Literal["text", "yes/no", "date", "number", "choice"]
+CellStatus = Literal["found", "not present", "unclear", "needs review"]
+ReviewStatus = Literal["running", "waiting", "succeeded", "failed", "cancelled"]
+
+
+class Question(Contract):
+    name: str
+    """The heading of its column. No two of a review are the same."""
+    text: str
+    type: QuestionType = "text"
+    choices: tuple[str, ...] = ()
+
+    @property
+    def wording(self) -> str:
+        """A name often says what the text leaves out: "Non-Compete: Is there a restriction on…"."""
+        return self.text if self.name == self.text else f"{self.name}: {self.text}"
+
+
+class Quote(Contract):
+    text: str
+    """The document's own whole sentences, with runs of white space made one space."""
+    start: int
+    end: int
+    """With `start`, its place in the document's text."""
+    page: int | None = None
+    sheet: str | None = None
+    clause: str | None = None
+    """As the document numbers it, such as "12.3(a)" or "제3조 ②"."""
+    scanned: bool = False
+    """Its text comes from OCR, which may have misread the page."""
+
+
+class Cell(Contract):
+    status: CellStatus
+    value: str | None = None
+    """By the question's type: any text; "Yes" or "No"; an ISO date; a plain decimal; or one of the choices."""
+    unit: str | None = None
+    """Of a number, such as "USD", "KRW", "%" or "days"."""
+    quotes: tuple[Quote, ...] = ()
+    tier: str | None = None
+    """The tier that answered."""
+    note: str | None = None
+    """Why a person should look, or what to know when they do."""
+
+
+class Row(Contract):
+    file: str
+    problem: str | None = None
+    """Why the file, or a part of it, could not be read or has not been reviewed."""
+    cells: dict[str, Cell | None]
+    """By the name of each question, in their order. None: not answered yet."""
+
+
+class ReviewReport(Contract):
+    id: str
+    status: ReviewStatus
+    message: str | None
+    """Why it waits or has failed, and what to do."""
+    questions: tuple[Question, ...]
+    documents: int
+    documents_done: int
+    """Those with nothing left to do, the unreadable included."""
+    unreadable: int
+    cells: dict[CellStatus, int]
+    """How many are answered, by status."""
+    cost_usd: Money
+    budget_usd: Money
+    created_at: datetime

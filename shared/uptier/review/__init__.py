@@ -1,0 +1,1 @@
+"""Batch document review: questions in, a table with checked quotes out."""
