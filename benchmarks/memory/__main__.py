@@ -12,11 +12,12 @@ from rich.table import Table
 from benchmarks.memory import corpora, quality
 from benchmarks.memory.embeddings import CachedEmbedder
 from benchmarks.memory.latency import Crowd
+from uptier import folders
 from uptier.memory.longterm import LongTerm
 from uptier.store.database import Database
 from uptier.store.migrations import migrate
 from uptier_schemas.config import Config, MemoryConfig
-from uptier_workers.stack import Servers, folders
+from uptier_workers.stack import Servers
 
 PARTS = ("locomo", "korquad", "repeats", "latency")
 _CLOSE = 0.95

@@ -4,11 +4,12 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 import uptier
+from uptier import folders
 from uptier.errors import ConfigError
 from uptier.home import Need, home
 from uptier_schemas.base import Contract
 from uptier_schemas.config import Addresses, Config
-from uptier_workers.stack import folders, models, service, workers
+from uptier_workers.stack import models, service, workers
 from uptier_workers.stack.servers import SERVERS, Servers
 from uptier_workers.stack.service import Service
 

@@ -4,9 +4,10 @@ import os
 import socket
 import sys
 
+from uptier import folders
 from uptier.home import LOCAL_CONTEXT_TOKENS, home, models_url_file
 from uptier_schemas.config import Config
-from uptier_workers.stack import folders, service, weights
+from uptier_workers.stack import service, weights
 from uptier_workers.stack.keeper import Launch, write_atomically
 from uptier_workers.stack.programs import ollama_program
 from uptier_workers.stack.service import Service

@@ -8,8 +8,9 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from uptier import folders
 from uptier.errors import UnreachableError
-from uptier_workers.stack import folders, sockets
+from uptier_workers.stack import sockets
 from uptier_workers.stack.keeper import Launch
 
 DATABASE = USER = "uptier"

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import quote
 
+from uptier import folders
 from uptier.errors import UnreachableError
 from uptier_schemas.config import Addresses
-from uptier_workers.stack import folders, postgres, service, sockets
+from uptier_workers.stack import postgres, service, sockets
 from uptier_workers.stack.keeper import Launch, identify
 from uptier_workers.stack.programs import server_programs
 from uptier_workers.stack.service import Service

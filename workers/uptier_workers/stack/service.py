@@ -11,8 +11,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from uptier import folders
 from uptier.errors import UnreachableError
-from uptier_workers.stack import folders, keeper
+from uptier_workers.stack import keeper
 from uptier_workers.stack.keeper import STOP_SECONDS, Launch, Process, Record, identify
 
 _MARK = "STARTED_BY_UPTIER"

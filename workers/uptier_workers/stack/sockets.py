@@ -7,8 +7,8 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
+from uptier import folders
 from uptier.errors import RefusedError
-from uptier_workers.stack import folders
 
 # A socket's whole path may have 103 bytes on macOS.
 _MAX_FOLDER_BYTES = 75

@@ -8,9 +8,9 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+from uptier import folders
 from uptier.errors import UnreachableError
 from uptier.home import LOCAL_MODELS
-from uptier_workers.stack import folders
 from uptier_workers.stack.programs import ollama_program
 
 _MODELFILE = Path(__file__).with_name("Modelfile")

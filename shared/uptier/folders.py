@@ -1,4 +1,4 @@
-"""The stack's folders: private ones, locked ones, and ones that appear whole or not at all."""
+"""Uptier's own folders: private ones, locked ones, and ones that appear whole or not at all."""
 
 import fcntl
 import os
