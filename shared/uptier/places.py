@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -35,6 +35,37 @@ def fetched(place: Place) -> Iterator[Path]:
             for name, within in found.items():
                 (path / within).parent.mkdir(parents=True, exist_ok=True)
                 bucket.download_file(name, str(path / within))
+        yield path
+
+
+def listed(place: str) -> Iterator[tuple[str, str]]:
+    """The URL of the S3 object at `place`, else of each under it with its path from there."""
+    with _s3(place) as (bucket, key):
+        # A key sorts before all that it is the start of.
+        first = next(iter(bucket.objects.filter(Prefix=key).page_size(1)), None)
+        if first and first.key == key and not place.endswith("/"):
+            yield f"s3://{bucket.name}/{key}", ""
+            return
+        folder, is_found = f"{key}/" if key else "", False
+        for each in bucket.objects.filter(Prefix=folder):
+            is_found = True
+            if not each.key.endswith("/"):
+                yield f"s3://{bucket.name}/{each.key}", each.key.removeprefix(folder)
+    if not is_found:
+        raise NotFoundError(f"{place} does not exist.")
+
+
+@contextmanager
+def downloaded(url: str, max_bytes: int) -> Iterator[Path]:
+    """One S3 object, in a file that has its suffix."""
+    with TemporaryDirectory(prefix="uptier-") as scratch:
+        path = Path(scratch, f"object{Path(url).suffix[:16]}")
+        with _s3(url) as (bucket, _):
+            found = bucket.Object(url.split("/", 3)[3]).get()
+            with closing(found["Body"]) as body, path.open("wb") as file:
+                if found["ContentLength"] > max_bytes:
+                    raise RefusedError(f"It is too large: over the limit of {max_bytes // 1_000_000} MB.")
+                shutil.copyfileobj(body, file)
         yield path
 
 

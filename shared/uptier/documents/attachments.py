@@ -1,0 +1,57 @@
+"""A document as `--file` attaches it, and as `uptier read` prints it."""
+
+from contextlib import closing
+from itertools import pairwise
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from uptier.documents.kinds import BINARY_SUFFIXES, kind_of
+from uptier.documents.layout import aside, plain
+from uptier.documents.limits import MAX_DOCUMENT_BYTES
+from uptier.documents.processes import Readers
+from uptier.documents.readers import explained, read_contents
+from uptier.errors import UnreadableError
+from uptier_schemas.documents import Document
+
+
+def open_document(path: Path) -> Document:
+    """An empty text file is an empty document, as a log may well be. A refusal names the file."""
+    path = path.expanduser()
+    try:
+        if path.is_fifo() or path.is_char_device():
+            with TemporaryDirectory(prefix="uptier-") as scratch, path.open("rb") as pipe:
+                (copy := Path(scratch, path.name)).write_bytes(pipe.read(MAX_DOCUMENT_BYTES + 1))
+                return _read(copy)
+        return _read(path)
+    except UnreadableError as error:
+        raise UnreadableError(f"Cannot read {path}. {error}") from None
+
+
+def _read(path: Path) -> Document:
+    with explained():
+        if kind_of(path) == "text" and path.suffix.lower() not in BINARY_SUFFIXES:
+            return read_contents(path)
+    with closing(Readers()) as readers:
+        return readers.read(path)
+
+
+def with_pages(document: Document) -> str:
+    """Its text, with a line that names each page or sheet."""
+    if not document.page_starts:
+        return document.text
+    labels = [f"Sheet {name}" for name in document.page_names] or [
+        f"Page {number}" for number in range(1, len(document.page_starts) + 1)
+    ]
+    bounds = pairwise((*document.page_starts, len(document.text)))
+    return "".join(
+        f"[{label}]\n{document.text[start:end]}" for label, (start, end) in zip(labels, bounds, strict=True)
+    )
+
+
+def read_attachment(path: Path) -> tuple[str, str]:
+    """Its name and text. macOS spells Korean names in decomposed form, which no model would type."""
+    document = open_document(path)
+    warning = aside(
+        "These parts of the file could not be read, and may say anything", "; ".join(document.gaps)
+    )
+    return plain(path.name), (warning and f"{warning}\n\n") + with_pages(document)

@@ -1,0 +1,101 @@
+"""How text is set down, whatever the format that it came from."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+
+from uptier_schemas.base import storable
+from uptier_schemas.documents import Document
+
+LARGE_PICTURE_SQUARE_POINTS = 5 * 72 * 72
+"""Five square inches: more than a logo or a signature, and less than a pasted paragraph."""
+
+_UNSEEN = re.compile(r"[\x00-\x08\x0e-\x1f\x7f\xad\u200b\ufeff]")
+_NEAR_CHARS = 40
+
+
+def plain(text: str) -> str:
+    return storable(unicodedata.normalize("NFC", re.sub(r"\r+\n|\r", "\n", text) if "\r" in text else text))
+
+
+def tidy(text: str) -> str:
+    """Also without what a page does not show: soft hyphens, trailing spaces and runs of blank lines."""
+    lines = plain(_UNSEEN.sub("", text).replace("\xa0", " ")).splitlines()
+    return re.sub(r"\n{3,}", "\n\n", "\n".join(line.rstrip() for line in lines)).strip("\n")
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def paragraphs(texts: Iterable[str]) -> str:
+    return "\n\n".join(text for text in texts if text.strip())
+
+
+def table_row(cells: Iterable[str]) -> str:
+    """Empty cells keep their place, so that a figure stays under its heading."""
+    texts = [one_line(cell) for cell in cells]
+    while texts and not texts[-1]:
+        texts.pop()
+    return " | ".join(texts).strip()
+
+
+def table(rows: Iterable[Sequence[str]]) -> str:
+    """A row of one cell is only a frame, and keeps its paragraphs."""
+    lines = (row[0].strip() if len(row) == 1 else table_row(row) for row in rows)
+    return "\n".join(filter(None, lines))
+
+
+def aside(label: str, text: str) -> str:
+    """What is not part of the body, on one line that says so."""
+    return f"[{label}: {one_line(text)}]" if text.strip() else ""
+
+
+def comment(author: str | None, text: str, about: str = "") -> str:
+    return aside("Comment" + (f" by {one_line(author)}" if author else "") + (about and f" on {about}"), text)
+
+
+def excerpt(text: str) -> str:
+    line = one_line(text[: 4 * _NEAR_CHARS])
+    return f"“{line}”" if len(line) <= _NEAR_CHARS else f"“{line[:_NEAR_CHARS]}…”"
+
+
+def paged(pages: Sequence[str], gaps: Iterable[str]) -> Document:
+    texts = [f"{text}\n\n" if (text := tidy(page)) else "" for page in pages]
+    text = "".join(texts)[:-1]
+    starts = (min(start, len(text)) for start in accumulate(map(len, texts[:-1]), initial=0))
+    return Document(text=text, page_starts=tuple(starts), gaps=tuple(map(plain, gaps)))
+
+
+@dataclass
+class Margins:
+    """Gathers what stands around the body of a document that has no fixed pages."""
+
+    headers: list[str] = field(default_factory=list)
+    footers: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    comments: list[str] = field(default_factory=list)
+    gaps: list[str] = field(default_factory=list)
+    last_paragraph: str = ""
+
+    def note(self, kind: str, text: str, number: str = "") -> str:
+        """Returns the mark that stands for it in the body."""
+        label = f"{kind} {number or len(self.notes) + 1}"
+        self.notes.append(aside(label, text))
+        return f"[{label}]"
+
+    def miss(self, what: str) -> None:
+        where = f"after {excerpt(self.last_paragraph)}" if self.last_paragraph else "at the start"
+        self.gaps.append(f"{what} {where} (it may hold text)")
+
+    def picture(self, width_points: float, height_points: float) -> None:
+        if width_points * height_points >= LARGE_PICTURE_SQUARE_POINTS:
+            self.miss("a picture")
+
+    def around(self, body: str) -> Document:
+        headers = dict.fromkeys(aside("Header", text) for text in self.headers)
+        footers = dict.fromkeys(aside("Footer", text) for text in self.footers)
+        text = tidy(paragraphs([*headers, body, *self.notes, *footers, *self.comments]))
+        return Document(text=text and f"{text}\n", gaps=tuple(dict.fromkeys(map(plain, self.gaps))))

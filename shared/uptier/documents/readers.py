@@ -1,0 +1,75 @@
+"""Read one file, of any kind, in this process."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+
+from uptier.documents.kinds import BINARY_SUFFIXES, kind_of
+from uptier.documents.layout import one_line, plain
+from uptier.documents.limits import MAX_CHARS, check_limit, check_size
+from uptier.errors import RefusedError, UnreadableError
+from uptier.files import MAX_FILE_BYTES, read_text
+from uptier_schemas.documents import Document
+
+READER_VERSION = 1
+"""Raise it when a file would read differently, so that what was stored from it is read again."""
+
+_MAX_DETAIL_CHARS = 120
+_GAPS_NAMED = 3
+
+
+def read_document(path: Path) -> Document:
+    """The message of an `UnreadableError` does not name the file: whoever shows it knows its name better."""
+    document = read_contents(path.expanduser())
+    if document.text.strip():
+        return document
+    if document.gaps:
+        raise UnreadableError(f"None of it could be read: {'; '.join(document.gaps[:_GAPS_NAMED])}.")
+    raise UnreadableError("It is empty: it holds no text.")
+
+
+def read_contents(path: Path) -> Document:
+    """Which may be nothing."""
+    with explained():
+        kind = kind_of(path)
+        document: Document = (
+            Document(text=plain(decoded(path)))
+            if kind == "text"
+            else import_module(f"uptier.documents.{kind}").read(path)
+        )
+    check_limit(len(document.text), MAX_CHARS, "characters")
+    return document
+
+
+def decoded(path: Path) -> str:
+    check_size(path.stat().st_size, MAX_FILE_BYTES, "MB of text")
+    try:
+        return read_text(path)
+    except RefusedError:
+        if (suffix := path.suffix.lower()) in BINARY_SUFFIXES:
+            raise UnreadableError(
+                f"It is corrupt, or encrypted by rights management: it is no {suffix[1:].upper()} file."
+            ) from None
+        raise UnreadableError(
+            "It is not text or any other kind that can be read, or its encoding is not clear. "
+            "Save it as UTF-8 text, PDF or DOCX."
+        ) from None
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Turn whatever goes wrong with a file into an `UnreadableError`."""
+    try:
+        yield
+    except UnreadableError:
+        raise
+    except RefusedError as error:
+        raise UnreadableError(str(error)) from None
+    except RecursionError:
+        raise UnreadableError("It is nested too deeply.") from None
+    except Exception as error:  # parsers meet damage with errors of every type
+        if isinstance(error, OSError) and error.filename:
+            raise UnreadableError(f"It cannot be opened: {error.strerror}.") from None
+        detail = plain(one_line(str(error)))[:_MAX_DETAIL_CHARS].rstrip(".") or type(error).__name__
+        raise UnreadableError(f"It is corrupt ({detail}).") from error
