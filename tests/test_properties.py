@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from uptier.documents.attachments import read_attachment
 from uptier.errors import RefusedError
-from uptier.files import read_attachment
 from uptier.intake import jobs_from_file
 from uptier.ladder import build_ladder
 from uptier.providers.base import CallReader

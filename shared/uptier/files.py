@@ -5,7 +5,6 @@ import gzip
 import json
 import os
 import re
-import unicodedata
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -45,12 +44,6 @@ def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES, *, gzipped: bool = Fa
 def check_readable(path: Path) -> None:
     if not os.access(storable(str(path.expanduser())), os.R_OK):
         read_text(path)  # which says why
-
-
-def read_attachment(path: Path) -> tuple[str, str]:
-    """Its name and text. macOS spells Korean names in decomposed form, which no model would type."""
-    text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
-    return storable(unicodedata.normalize("NFC", path.name)), storable(unicodedata.normalize("NFC", text))
 
 
 def json_values(text: str, source: object, decoder: json.JSONDecoder) -> Iterator[tuple[int, Any]]:

@@ -11,8 +11,9 @@ from pydantic import ValidationError
 from pydantic_core import to_json
 
 from uptier.config import explain
+from uptier.documents.attachments import read_attachment
 from uptier.errors import RefusedError, unknown
-from uptier.files import check_readable, read_attachment, read_jobs
+from uptier.files import check_readable, read_jobs
 from uptier.ladder import build_ladder
 from uptier.routing.policy import Standing
 from uptier.store.query import Connection

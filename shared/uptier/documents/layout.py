@@ -12,6 +12,10 @@ from uptier_schemas.documents import Document
 LARGE_PICTURE_SQUARE_POINTS = 5 * 72 * 72
 """Five square inches: more than a logo or a signature, and less than a pasted paragraph."""
 
+STRUCK_START, STRUCK_END = "\ufdd0", "\ufdd1"
+"""Code points that are set aside for a program's own use."""
+
+_RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _UNSEEN = re.compile(r"[\x00-\x08\x0e-\x1f\x7f\xad\u200b\ufeff]")
 _NEAR_CHARS = 40
 
@@ -28,6 +32,17 @@ def tidy(text: str) -> str:
 
 def one_line(text: str) -> str:
     return " ".join(text.split())
+
+
+def raised(text: str) -> str:
+    """A superscript must not pass for one more digit of the amount before it."""
+    return text.translate(_RAISED)
+
+
+def struck(text: str) -> str:
+    """Words with a line through them are still on the page, but no longer mean what they say."""
+    text = text.replace(STRUCK_END + STRUCK_START, "")
+    return text.replace(STRUCK_START, "[Struck out: ").replace(STRUCK_END, "]")
 
 
 def paragraphs(texts: Iterable[str]) -> str:

@@ -6,11 +6,11 @@ from decimal import Decimal
 from functools import partial
 
 from uptier.client import Client
+from uptier.documents.attachments import read_attachment
 from uptier.errands import NoVerdictError, digest, highest_permitted
 from uptier.errors import RefusedError
 from uptier.evaluation import checks
 from uptier.evaluation.figures import compare
-from uptier.files import read_attachment
 from uptier.intake import parse_job
 from uptier.project import project_of
 from uptier.purse import Plan, Purse
