@@ -1,0 +1,64 @@
+"""The questions of a review, from a file or from Python."""
+
+import re
+from collections.abc import Iterable, Mapping
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from uptier.errors import RefusedError
+from uptier.places import fetched
+from uptier.review.questions import sources
+from uptier.review.questions.fields import KNOWN, check_column, question_of, type_named
+from uptier.tabular.rows import Record, table_of
+from uptier_schemas.reviews import MAX_QUESTIONS, Question
+
+_PLACEHOLDER = re.compile(r"[-\u2013\u2014]*|n/a", re.IGNORECASE)
+
+
+def load_questions(given: str | Path | Iterable[str | Mapping[str, Any] | Question]) -> tuple[Question, ...]:
+    """A string or a path names a file. Anything else is the questions themselves."""
+    if not isinstance(given, str | Path):
+        return _questions("The list of questions", sources.from_python(given))
+    with fetched(given) as path:
+        return _questions(path.name, sources.from_file(path))
+
+
+def _questions(source: str, records: Iterable[Record]) -> tuple[Question, ...]:
+    said = ((where, [pair for pair in pairs if not _is_blank(pair[1])]) for where, pairs in records)
+    filled = list(islice((record for record in said if record[1]), MAX_QUESTIONS + 1))
+    if len(filled) > MAX_QUESTIONS:
+        raise RefusedError(
+            f"{filled[-1][0]}: a review has at most {MAX_QUESTIONS} questions. Split the list."
+        )
+    if not filled:
+        raise RefusedError(f"{source} holds no questions. Write one on each line, or under `question`.")
+    table = table_of(filled, KNOWN)
+    present = {column for row in table.rows for column in row.cells}
+    _check_ignored(filled, set(table.ignored), has_types="type" in present)
+    questions: dict[str, tuple[str, Question]] = {}
+    for row in table.rows:
+        question = question_of(row, name_will_do=not present & {"question", "description"})
+        where, earlier = questions.setdefault(question.name.casefold(), (row.where, question))
+        if earlier is not question:
+            raise row.refusal(f"{question.name!r} is also at {where}. Remove one, or give it another name.")
+    return tuple(question for _, question in questions.values())
+
+
+def _is_blank(value: object) -> bool:
+    return value is None or (isinstance(value, str) and bool(_PLACEHOLDER.fullmatch(value.strip())))
+
+
+def _check_ignored(records: list[Record], ignored: set[str], *, has_types: bool) -> None:
+    """Other columns are the user's own, unless they seem to be meant for us."""
+    columns: dict[str, list[tuple[str, object]]] = {}
+    for where, pairs in records:
+        for name, value in pairs:
+            if name in ignored:
+                columns.setdefault(name, []).append((where, value))
+    for name, cells in columns.items():
+        where = cells[0][0]
+        check_column(where, name)
+        types = {type_named(value) if isinstance(value, str) else None for _, value in cells}
+        if not has_types and None not in types and len(types) > 1:
+            raise RefusedError(f"{where}: {name!r} seems to hold the types. Call it `type`.")
