@@ -42,7 +42,8 @@ def labels(data: Path) -> dict[tuple[str, str], Label]:
     """By the contract's id and the question's name."""
     return {
         (row["doc"], row["category"]): Label(
-            row["answer"], tuple(Span(*(span[field] for field in Span._fields)) for span in row["spans"])
+            row["answer"] or "",
+            tuple(Span(*(span[field] for field in Span._fields)) for span in row["spans"]),
         )
         for row in _rows(data, "labels")
     }

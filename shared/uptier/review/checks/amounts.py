@@ -1,0 +1,223 @@
+"""Sums of money, percentages, periods and counts, each with its unit."""
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import NamedTuple
+
+from uptier.review.checks.numerals import ORDINAL, Numeral, number_of, numerals_in
+
+DOLLARS = "$"
+"""Of no stated country."""
+_DOLLAR_CODES = ("USD", "CAD", "AUD", "NZD", "HKD", "SGD", "TWD")
+_CURRENCIES = {
+    "USD": r"U\.?S\.? ?D?\.? ?\$|(?:U\.?S\.?|United States|American) dollars?|미화|미국 ?달러",
+    "CAD": r"(?:C|CA|CAD|CDN|Can)\.? ?\$|Canadian dollars?",
+    "AUD": r"(?:A|AU|AUD ?)\$|Australian dollars?",
+    "NZD": r"NZ ?\$|New Zealand dollars?",
+    "HKD": r"HK ?\$|Hong Kong dollars?",
+    "SGD": r"SG?\$|Singapore dollars?",
+    "TWD": r"NT ?\$",
+    DOLLARS: r"\$|dollars?|달러|불(?![가-힣])",
+    "EUR": r"€|euros?|유로",
+    "GBP": r"£|pounds?(?: sterling)?|sterling|파운드",
+    "KRW": r"₩|(?:Korean )?won|원(?![칙본인])|圓",
+    "CNY": r"RMB ?¥?|yuan|renminbi|위안",
+    "JPY": r"¥|(?:Japanese )?yen|엔",
+    "CHF": r"Swiss francs?",
+    "INR": r"₹|Rs\.?|rupees?",
+}
+_MEASURES = {
+    "%": r"%p?|per ?cent(?:um)?|percentage points?|퍼센트|프로(?![그젝])",
+    "basis points": r"basis points?|bps?",
+    "cents": r"cents?|¢|센트",
+    "business days": r"(?:business|working|banking|trading)[- ]days?|(?:영업|근무|거래) ?일",
+    "days": r"days?|일",
+    "weeks": r"weeks?|주일|주간|주(?= ?(?:이내|이상|전|후|내|동안|마다))",
+    "months": r"months?|mos?\.|개월|달|월간",
+    "years": r"years?|yrs?|anniversary|개?년|주년",
+    "hours": r"hours?|hrs?|시간",
+    "minutes": r"minutes?|분(?![기의])",
+}
+_EQUALS = {
+    "years": (Decimal(12), "months"),
+    "weeks": (Decimal(7 * 24 * 60), "minutes"),
+    "days": (Decimal(24 * 60), "minutes"),
+    "hours": (Decimal(60), "minutes"),
+    "basis points": (Decimal("0.01"), "%"),
+    "cents": (Decimal("0.01"), DOLLARS),
+}
+_UNITS = {
+    code: words if code == DOLLARS else f"{words}|{code}" for code, words in _CURRENCIES.items()
+} | _MEASURES
+_NAMED = {unit: re.compile(words, re.I) for unit, words in _UNITS.items()}
+_MONEY = "|".join(_UNITS[code] for code in _CURRENCIES)
+_QUALIFIER = (
+    "additional|further|successive|consecutive|calendar|full|complete|contract|fiscal|more|subsequent|clear|"
+    "renewal|continuous|whole|lease|policy"
+)
+_BEFORE = re.compile(
+    rf"(?P<minus>(?<![\w%)])[-△▲]|\b(?:minus|negative) )?"
+    rf"(?:(?:(?<![a-z가-힣])|(?=[$€£¥₩]))(?P<unit>{_MONEY}) ?(?P<inner>-|\((?=\Z))?)?\Z",
+    re.I,
+)
+_AFTER = re.compile(
+    rf"(?: ?(?:st|nd|rd|th)\b)?[)\]]?[- ]{{0,2}}(?:(?:{_QUALIFIER}),? ){{0,3}}"
+    rf"(?P<unit>{'|'.join(_UNITS.values())})(?:(?<![a-z])|(?![a-z]))",
+    re.I,
+)
+_COUNTRY = re.compile(rf" ?\(?({'|'.join(_DOLLAR_CODES)})\b")
+_SHORT_SCALE = re.compile(r"(?:k|mm?|mn|bn?)\b| (?:mm|mn|bn|m)\b", re.I)
+_NOUN = re.compile(
+    r"\)? (?!(?:and|or|to|of|in|on|at|per|for|by|from|as|if|is|are|the|a|an|shall|will|may|with|each|which|that)\b)"
+    r"([a-z]{2,30})\b|\)?(명|개|회|주|배|대|건|톤|평|부|세|매|인)|(x)\b",
+    re.I,
+)
+_RESTATED = re.compile(rf" ?(?:(?:{_MONEY}|{_UNITS['%']})정? ?)?[(\[] ?(?:(?:{_MONEY}) ?)?", re.I)
+_REFERENCE = re.compile(
+    r"(?:\b(?:sections?|articles?|clauses?|paragraphs?|exhibits?|schedules?|annex|appendix|pages?|no\.)|§)"
+    r" ?(?:[\d.]+(?:\(\w+\))*,? (?:and |or |to |through )?){0,6}(?:\d+\.)*\Z|(?<![가-힣])(?:제|별표|별지) ?\Z|조의\Z",
+    re.I,
+)
+_ANNIVERSARY = re.compile(
+    rf"\b({ORDINAL})[- ](?:\([\w ]{{1,6}}\) )?(?:(?:{_QUALIFIER}) )?(anniversary|day|month|year)", re.I
+)
+_IMPLIED = [
+    (re.compile(words, re.I), Decimal(count), unit)
+    for words, count, unit in (
+        (r"(?<!semi-)\bannual|\byear\b|yearly|annum|anniversary|매년|연간|해마다|[연년] ?단위", 1, "years"),
+        (r"\bmonth\b|monthly|매월|매달|월 ?단위", 1, "months"),
+        (r"\bweek\b|weekly|매주|일주일", 1, "weeks"),
+        (r"\b(?:a|per|each) day\b|daily|하루|매일", 1, "days"),
+        (r"\bquarter|분기", 3, "months"),
+        (r"semi-?annual|half[- ]year|반년|반기", 6, "months"),
+        (r"fortnight", 2, "weeks"),
+        (r"보름", 15, "days"),
+        (r"절반", 50, "%"),
+        (r"\bonce\b", 1, None),
+        (r"\btwice\b|\bdouble\b", 2, None),
+        (r"free of charge|royalty[- ]free|\bno (?:charge|cost|fee)|\bnil\b|무상|무료", 0, None),
+    )
+]
+
+
+class Amount(NamedTuple):
+    value: Decimal
+    unit: str | None
+    start: int
+    end: int
+    noun: str | None = None
+    """What is counted, where it is no unit that we know: "employees"."""
+    reference: bool = False
+    """It only names something, as in "Section 5" or "B2B"."""
+    restates: Decimal | None = None
+    """The number in words just before it, as in "thirty (30)"."""
+
+    def agrees_with(self, other: "Amount") -> bool:
+        """A side that names no unit agrees with any."""
+        if not (self.unit and other.unit):
+            counted = (self.unit or other.unit) and (self.noun or other.noun)
+            return self.value == other.value and not counted
+        (value, unit), (other_value, other_unit) = self._basic(), other._basic()
+        dollars = DOLLARS in (unit, other_unit) and {unit, other_unit} <= {DOLLARS, *_DOLLAR_CODES}
+        return value == other_value and (unit == other_unit or dollars)
+
+    def _basic(self) -> tuple[Decimal, str | None]:
+        factor, unit = _EQUALS.get(self.unit or "", (1, self.unit))
+        return self.value * factor, unit
+
+
+def amounts_in(text: str) -> list[Amount]:
+    """Those that `text` spells out, in order. It is `plain`, and its dates are blanked."""
+    amounts: list[Amount] = []
+    for numeral in numerals_in(text):
+        amount = _with_unit(numeral, text)
+        if not amounts:
+            amounts.append(amount)
+        else:
+            amounts[-1:] = _joined(amounts[-1], amount, text)
+    return amounts
+
+
+def implied_in(text: str, amounts: list[Amount]) -> Iterator[Amount]:
+    """What `text` says besides its `amounts`: "annually", "the fifth anniversary", "1년 6개월"."""
+    rest = list(text)
+    for amount in amounts:
+        rest[amount.start : amount.end] = " " * (amount.end - amount.start)
+    for match in _ANNIVERSARY.finditer(text):
+        rest[match.start() : match.end()] = " " * len(match[0])
+        yield Amount(number_of(match[1]), _unit(match[2]), *match.span())
+    unread = "".join(rest)
+    for pattern, count, unit in _IMPLIED:
+        if found := pattern.search(unread):
+            yield Amount(count, unit, *found.span())
+    for first, second in zip(amounts, amounts[1:], strict=False):
+        if (first.unit, second.unit) == ("years", "months") and second.start - first.end <= len(", and "):
+            yield Amount(first.value * 12 + second.value, "months", first.start, second.end)
+
+
+def _unit(words: str) -> str:
+    return (
+        next(unit for unit, pattern in _NAMED.items() if pattern.fullmatch(words) or unit == words)
+        if not words.startswith("주") or words == "주년"
+        else "weeks"
+    )
+
+
+def _with_unit(numeral: Numeral, text: str) -> Amount:
+    value, start, end, fraction = numeral
+    if _REFERENCE.search(text, max(0, start - 60), start):
+        return Amount(value, None, start, end, reference=True)
+    before = _BEFORE.search(text, max(0, start - 28), start)
+    assert before, "it matches the empty string"
+    # In "5원 3개월" and "5 dollars 3 times", the currency belongs to the number before.
+    taken = re.search(r"[\d만억천백] ?\Z", text[max(0, before.start() - 2) : before.start()])
+    unit = _unit(before["unit"]) if before["unit"] and not (taken and before["unit"].isalpha()) else None
+    if unit and before["inner"] == "(" and before["unit"].isalpha():  # "five dollars (5)"
+        before = None
+    if before and (before["minus"] or before["inner"]) and not text.startswith("-", end):
+        value = -value
+    scale = _SHORT_SCALE.match(text, end)
+    if scale and (
+        unit or ((named := _AFTER.match(text, scale.end())) and _unit(named["unit"]) in _CURRENCIES)
+    ):
+        value, end = value * number_of(scale[0]), scale.end()
+    if unit:
+        country = _COUNTRY.match(text, end)
+        return Amount(
+            value,
+            country[1] if country and unit == DOLLARS else unit,
+            before.start() if before else start,
+            end,
+        )
+    if after := _AFTER.match(text, end):
+        return Amount(value, _unit(after["unit"]), start, after.end())
+    if fraction:
+        return Amount(value * 100, "%", start, end)
+    noun = _NOUN.match(text, end)
+    in_name = bool(re.search("[A-Za-z]-?\\Z", text[max(0, start - 2) : start]))
+    return Amount(value, None, start, end, noun[noun.lastindex or 0] if noun else None, in_name)
+
+
+def _joined(first: Amount, second: Amount, text: str) -> list[Amount]:
+    """Two numbers in a row may be one amount."""
+    between = text[first.end : second.start]
+    if between.strip() == "분의" and first.value:
+        return [Amount(second.value / first.value * 100, "%", first.start, second.end)]
+    if second.unit == "cents" and first.unit in (DOLLARS, "USD") and between == " and ":
+        return [first._replace(value=first.value + second.value / 100, end=second.end)]
+    in_words = not text[first.start : first.end].lstrip("$ ")[:1].isdigit()
+    if (
+        in_words
+        and not first.reference
+        and _RESTATED.fullmatch(between)
+        and any(map(str.isdigit, text[second.start : second.end]))
+    ):
+        first = first._replace(unit=first.unit or second.unit, noun=second.noun)
+        second = second._replace(unit=second.unit or first.unit)
+        if first.agrees_with(second):
+            return [second._replace(start=first.start)]
+        return [first, second._replace(restates=first.value if first.unit == second.unit else None)]
+    if not first.unit and not first.reference and between in ("-", "~", " to ", " or ", " - ", " ~ "):
+        return [first._replace(unit=second.unit), second]
+    return [first, second]

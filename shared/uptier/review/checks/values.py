@@ -1,0 +1,199 @@
+"""Whether an answer is of its question's type, and its dates and amounts follow from its quotes."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from decimal import Decimal
+from functools import cached_property
+from typing import NamedTuple
+
+from uptier.errors import CheckError
+from uptier.review.checks.amounts import DOLLARS, Amount, amounts_in, implied_in
+from uptier.review.checks.dates import Day, Written, dates_in, reached_from, with_years
+from uptier.review.checks.spelling import plain
+from uptier_schemas.reviews import Question
+
+MAX_VALUE_CHARS = 20_000
+
+_YES_NO = re.compile(
+    r"\W*(?:(?P<yes>yes|y|true|예|네|있음|있다|있습니다|그렇다|그렇습니다)"
+    r"|no|n|false|아니오|아니요|아니다|아닙니다|아님|없음|없다|없습니다)(?:\W*\Z|\s*[,.;:(]| -)",
+    re.I,
+)
+_LIST_NUMBER = re.compile(r"(?:^|(?<=[;:,.] )|(?<=and )|(?<=or ))(?:\(?\d\d?\)|\d\d?\.)(?= \D)")
+
+
+class _Checked(NamedTuple):
+    value: str
+    unit: str | None = None
+    caveat: str | None = None
+
+
+def checked_value(question: Question, value: str, quotes: Sequence[str]) -> tuple[str, str | None]:
+    """The value and unit as a `Cell` holds them, or a `CheckError` that says what is wrong."""
+    checked = _check(question, value, quotes)
+    return checked.value, checked.unit
+
+
+def caveat(question: Question, value: str, quotes: Sequence[str]) -> str | None:
+    """What a reader should know of a value that passes: that its quote can be read in another way too."""
+    try:
+        return _check(question, value, quotes).caveat
+    except CheckError:
+        return None
+
+
+def _check(question: Question, value: str, quotes: Sequence[str]) -> _Checked:
+    value = unicodedata.normalize("NFC", value).strip()
+    if not value:
+        raise CheckError("The answer is empty.")
+    if len(value) > MAX_VALUE_CHARS:
+        raise CheckError(f"The answer is longer than {MAX_VALUE_CHARS:,} characters.")
+    match question.type:
+        case "yes/no":
+            if not (word := _YES_NO.match(plain(value))):
+                raise CheckError(f"The answer {_shown(value)} is neither yes nor no.")
+            return _Checked("Yes" if word["yes"] else "No")
+        case "choice":
+            return _Checked(_choice(value, question.choices))
+        case "date":
+            return _date(value, _Evidence(quotes))
+        case "number":
+            return _number(value, _Evidence(quotes))
+        case "text":
+            return _text(value, _Evidence(quotes))
+
+
+class _Evidence:
+    """The dates and amounts of a cell's quotes."""
+
+    def __init__(self, quotes: Sequence[str]) -> None:
+        self.text = " ; ".join(plain(unicodedata.normalize("NFC", quote)) for quote in quotes)
+
+    @cached_property
+    def _read(self) -> tuple[list[Written], list[Amount]]:
+        dates, rest = dates_in(self.text)
+        amounts = amounts_in(rest)
+        return list(with_years(dates)), [*amounts, *implied_in(rest, amounts)]
+
+    @cached_property
+    def _reached(self) -> list[tuple[Written, set[Day]]]:
+        dates, amounts = self._read
+        periods = {(amount.value, amount.unit): amount for amount in amounts}.values()
+        return [
+            (
+                written,
+                {Day(end.year, end.month, end.day) for each in periods for end in reached_from(start, each)},
+            )
+            for written in {written.readings: written for written in dates}.values()
+            for reading in written.readings
+            if (start := reading.whole)
+        ]
+
+    def source_of_date(self, wanted: Written) -> tuple[Day, str | None]:
+        """The reading of `wanted` that follows, and a caveat."""
+        stated = [(written, set(written.readings)) for written in self._read[0]]
+        found = _among(wanted, stated) or _among(wanted, self._reached)
+        if not found:
+            raise CheckError(f"The date {wanted.text} does not follow from the quoted text.")
+        day, source = min(found, key=lambda each: len(each[1].readings))
+        either = " or ".join(str(reading.whole) for reading in source.readings)
+        return day, f"The document's {source.text} can mean {either}." if len(source.readings) > 1 else None
+
+    def source_of_amount(self, wanted: Amount, words: str) -> Amount:
+        found = [each for each in self._read[1] if not each.reference and wanted.agrees_with(each)]
+        if not found:
+            raise CheckError(f"The amount {_shown(words)} does not follow from the quoted text.")
+        return min(found, key=lambda each: (each.unit != wanted.unit, each.unit is None))
+
+    def mentions(self, number: Decimal) -> bool:
+        """As anything at all: an amount, a part of a date, or the number of a clause."""
+        dates, amounts = self._read
+        if any(
+            abs(amount.value) == number if amount.reference else amount.value == number for amount in amounts
+        ):
+            return True
+        days = [day for written in dates for day in written.readings]
+        return any(number in day for day in days) or any(
+            number == day.year for _, reached in self._reached for day in reached
+        )
+
+    def doubt_about(self, source: Amount) -> str | None:
+        for amount in self._read[1]:
+            if amount.restates is not None and source.value in (amount.value, amount.restates):
+                words, digits = _decimal(amount.restates), _decimal(amount.value)
+                return f"The document says {words} in words but {digits} in digits."
+        return None
+
+
+def _among(wanted: Written, sources: list[tuple[Written, set[Day]]]) -> list[tuple[Day, Written]]:
+    return [
+        (reading, source)
+        for reading in wanted.readings
+        for source, days in sources
+        if any(map(reading.is_part_of, days))
+    ]
+
+
+def _choice(value: str, choices: Sequence[str]) -> str:
+    def bare(text: str) -> str:
+        return re.sub(r"""[\s"'“”*]|(?<=[^\W\d])-(?=[^\W\d])""", "", plain(text).casefold()).rstrip(".")
+
+    for spell in (str, bare):
+        for choice in choices:
+            if spell(choice) == spell(value):
+                return choice
+    raise CheckError(f"The answer {_shown(value)} is not one of the choices.")
+
+
+def _date(value: str, evidence: _Evidence) -> _Checked:
+    dates = [written for written in dates_in(plain(value))[0] if written.readings[0].whole]
+    if len({written.readings for written in dates}) != 1:
+        raise CheckError(f"The answer {_shown(value)} is not one whole date.")
+    day, note = evidence.source_of_date(dates[0])
+    return _Checked(str(day.whole), caveat=note)
+
+
+def _number(value: str, evidence: _Evidence) -> _Checked:
+    text = dates_in(plain(value))[1]
+    amounts = [amount for amount in amounts_in(text) if not amount.reference]
+    if len(amounts) == 2:  # "1 year and 6 months"
+        whole = (amounts[0].start, amounts[1].end)
+        amounts = [each for each in implied_in(text, amounts) if (each.start, each.end) == whole] or amounts
+    if not amounts or not all(map(amounts[0].agrees_with, amounts)):
+        raise CheckError(f"The answer {_shown(value)} is not one number.")
+    wanted = amounts[0]
+    source = evidence.source_of_amount(wanted, value)
+    unit = source.unit if wanted.unit in (None, DOLLARS) and source.unit else wanted.unit or wanted.noun
+    unit = "USD" if unit == DOLLARS else unit
+    if wanted.unit == DOLLARS and unit == "cents":
+        unit = "USD"
+    return _Checked(_decimal(wanted.value), unit, evidence.doubt_about(source))
+
+
+def _text(value: str, evidence: _Evidence) -> _Checked:
+    dates, rest = dates_in(plain(value))
+    notes = [evidence.source_of_date(written)[1] for written in dates if written.readings[0].month]
+    rest = _LIST_NUMBER.sub(lambda match: " " * len(match[0]), rest)
+    amounts = amounts_in(rest)
+    for amount in amounts:
+        words = rest[amount.start : amount.end]
+        if amount.unit:
+            notes.append(evidence.doubt_about(evidence.source_of_amount(amount, words)))
+        # A number in words with no unit is mostly no amount: "one of the parties".
+        elif not amount.reference and any(map(str.isdigit, words)) and not evidence.mentions(amount.value):
+            raise CheckError(f"The number {words} is not in the quoted text.")
+    for written in dates:
+        if not written.readings[0].month and not evidence.mentions(Decimal(written.readings[0].year or 0)):
+            raise CheckError(f"The year {written.text} is not in the quoted text.")
+    return _Checked(value, caveat=next(filter(None, notes), None))
+
+
+def _decimal(number: Decimal) -> str:
+    digits = f"{number + 0:f}"
+    return digits.rstrip("0").rstrip(".") if "." in digits else digits
+
+
+def _shown(value: str) -> str:
+    words = " ".join(value.split())
+    return f'"{words}"' if len(words) <= 60 else f'"{words[:60]}…"'
