@@ -13,11 +13,14 @@ from uptier.errors import RefusedError
 from uptier.files import check_readable
 from uptier.tabular.rows import Record, folded
 
-DELIMITERS = ",;\t|"
+_DELIMITERS = ",;\t|"
 _TITLE_ROWS = 20
+_MAX_SHEET_CELLS = 5_000_000
 
-IsHeader = Callable[[set[str]], bool]
-"""Whether a row that names these columns is a header."""
+Rows = Iterable[tuple[int, list[str]]]
+"""Each row's number and cells."""
+Candidates = Callable[[Rows], Rows]
+"""Of the first rows, those that may be the header."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -27,9 +30,9 @@ class Sheet:
     rows: list[tuple[int, list[str]]]
     """Those that are not empty, each with its number."""
 
-    def records(self, known: Mapping[str, str], is_header: IsHeader = bool) -> Iterator[Record] | None:
+    def records(self, known: Mapping[str, str], candidates: Candidates = iter) -> Iterator[Record] | None:
         """None if it has no header."""
-        if not (found := _header(self.rows[:_TITLE_ROWS], known, is_header)):
+        if not (found := _header(candidates(self.rows[:_TITLE_ROWS]), known)):
             return None
         _, start, header = found
         return (
@@ -40,7 +43,7 @@ class Sheet:
 
 
 def is_workbook(path: Path) -> bool:
-    return path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods")
+    return path.suffix.lower() in (".xlsx", ".xlsm", ".xls")
 
 
 def read_sheets(path: Path, max_bytes: int) -> list[Sheet]:
@@ -53,7 +56,7 @@ def read_sheets(path: Path, max_bytes: int) -> list[Sheet]:
             raise RefusedError(f"{path} is over the limit of {max_bytes // 1_000_000} MB.")
         with CalamineWorkbook.from_path(path.expanduser()) as book:
             names = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
-            rows = {name: _rows(book.get_sheet_by_name(name)) for name in names}
+            rows = {name: _rows(path, book.get_sheet_by_name(name, load_merged_cells=True)) for name in names}
     except (CalamineError, OSError) as error:
         raise RefusedError(f"Cannot read {path} ({error}). Save it as .xlsx, with no password.") from None
     return [Sheet(name, f"{path.name}, sheet {name!r}", own) for name, own in rows.items() if own]
@@ -69,7 +72,12 @@ def only_sheet(path: Path, sheets: list[Sheet]) -> Sheet:
     return sheets[0]
 
 
-def _rows(sheet: Any) -> list[tuple[int, list[str]]]:
+def _rows(path: Path, sheet: Any) -> list[tuple[int, list[str]]]:
+    if sheet.height * sheet.width > _MAX_SHEET_CELLS:
+        raise RefusedError(
+            f"{path.name}, sheet {sheet.name!r} spans over {_MAX_SHEET_CELLS:,} cells. "
+            "Delete any stray cells far from the table."
+        )
     top, left = sheet.start or (0, 0)
     values = enumerate(sheet.to_python(preserve_errors=True), top)
     rows = {number: cells for number, row in values if any(cells := [_shown(value) for value in row])}
@@ -88,13 +96,13 @@ def _shown(value: object) -> str:
 
 
 def csv_records(
-    path: Path, text: str, known: Mapping[str, str], is_header: IsHeader = bool
+    path: Path, text: str, known: Mapping[str, str], candidates: Candidates = iter
 ) -> Iterator[Record] | None:
     """None if it has no header. The delimiter is the one under which the header names the most columns."""
     headers = {
         delimiter: found
-        for delimiter in DELIMITERS
-        if (found := _header(islice(_early_rows(text, delimiter), _TITLE_ROWS), known, is_header))
+        for delimiter in _DELIMITERS
+        if (found := _header(candidates(islice(_early_rows(text, delimiter), _TITLE_ROWS)), known))
     }
     if not headers:
         return None
@@ -102,16 +110,10 @@ def csv_records(
     return _csv_body(path, text, delimiter, *headers[delimiter][1:])
 
 
-def _header(
-    rows: Iterable[tuple[int, list[str]]], known: Mapping[str, str], is_header: IsHeader
-) -> tuple[int, int, list[str]] | None:
+def _header(rows: Rows, known: Mapping[str, str]) -> tuple[int, int, list[str]] | None:
     """The row that names the most columns: how many, its number and its cells."""
-    candidates = (
-        (len(named), number, cells)
-        for number, cells in rows
-        if is_header(named := {known[name] for name in map(folded, cells) if name in known})
-    )
-    return max(candidates, key=lambda each: each[0], default=None)
+    scored = ((len(set(map(folded, cells)) & known.keys()), number, cells) for number, cells in rows)
+    return max((each for each in scored if each[0]), key=lambda each: each[0], default=None)
 
 
 def _csv_body(path: Path, text: str, delimiter: str, header_line: int, header: list[str]) -> Iterator[Record]:
@@ -130,7 +132,7 @@ def _csv_body(path: Path, text: str, delimiter: str, header_line: int, header: l
         raise RefusedError(f"{path.name}, line {line}: not valid CSV ({error}).") from None
 
 
-def _early_rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def _early_rows(text: str, delimiter: str) -> Rows:
     """Each with the line that it ends on."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     with suppress(csv.Error):

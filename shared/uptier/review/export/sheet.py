@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 from uptier.review.export.wording import PLAIN_NUMBER, fitted, visible
 from uptier_schemas.reviews import QuestionType
 
-_BODY = {"font_size": 10, "valign": "top", "align": "left", "text_wrap": True}
+_BODY = {"font_size": 10, "valign": "top", "align": "left", "indent": 1, "text_wrap": True}
 _RULED = {**_BODY, "border": 1, "border_color": "#D0D5DD"}
-_DARK = {**_RULED, "bg_color": "#1F3552", "font_color": "#FFFFFF"}
+_DARK = {**_RULED, "bg_color": "#1F3552", "font_color": "#FFFFFF", "valign": "vcenter"}
 _STYLES: dict[str, dict[str, object]] = {
     "plain": _BODY,
-    "title": {**_BODY, "bold": True, "font_size": 14, "font_color": "#1F3552", "text_wrap": False},
+    "title": {**_BODY, "bold": True, "font_size": 14, "font_color": "#1F3552", "valign": "vcenter"},
     "body": _RULED,
     "strong": {**_RULED, "bold": True},
     "heading": {**_DARK, "bold": True, "font_size": 11},
@@ -30,7 +30,7 @@ _STYLES: dict[str, dict[str, object]] = {
     "quote": {"font_size": 10},
     "note": {"font_size": 10, "italic": True, "font_color": "#7A4B00"},
 }
-_LINE_POINTS = 13.5
+_LINE_POINTS = 13.2
 _MAX_ROW_POINTS = 409
 _EXACT_DIGITS = 15
 _FIRST_DATE = date(1900, 3, 1)  # before it, spreadsheets have no dates or disagree by a day
@@ -83,7 +83,7 @@ class Sheet:
         if not shown:
             self.page.write_blank(*at, None, cell_format)
         elif shown.startswith("<r>"):  # which XlsxWriter would take for its own markup, and not escape
-            self.page.write_rich_string(*at, shown[0], shown[1:], cell_format)
+            self.page.write_rich_string(*at, shown[0], self._styles.get(style), shown[1:], cell_format)
         else:
             self.page.write_string(*at, shown, cell_format)
 

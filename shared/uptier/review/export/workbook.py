@@ -13,11 +13,12 @@ from uptier.review.export.sheet import Run, Sheet, Styles
 from uptier.review.export.wording import UNANSWERED, quoted, status_of
 from uptier_schemas.reviews import Cell, Question, ReviewReport, Row
 
-_FILE_WIDTH, _PROBLEM_WIDTH = 26, 26
+_FILE_WIDTH, _PROBLEM_WIDTH = 30, 26
 _PRINTED_WIDTH = 138
 """Of a landscape A4 page at full size, in digits."""
 _QUESTIONS_PER_PAGE = 2
 _LAST_ROW = 1_048_575
+_SIZED_ROWS = 10_000
 _MEANINGS = {
     "found": "The document answers the question, in the words quoted.",
     "not present": "The document was read, and nothing in it was found to answer the question.",
@@ -87,8 +88,8 @@ class _Table:
             cell = row.cells.get(question.name)
             self.statuses[status_of(cell)] += 1
             _write_answer(self._sheet, question, cell, with_unit=question.type == "number")
-            self._sheet.runs(_evidence(cell, besides=row.problem))
             self._sheet.text(cell.tier if cell else None)
+            self._sheet.runs(_evidence(cell, besides=row.problem))
         self._sheet.end_row()
 
     def finish(self) -> None:
@@ -111,17 +112,18 @@ class _Table:
 
 def _columns(question: Question) -> dict[str, int]:
     """Each with its width."""
-    answer = {"text": 26, "yes/no": 10, "date": 12, "number": 20, "choice": 18}[question.type]
-    unit = {"Unit": 8} if question.type == "number" else {}
-    return {"Answer": answer, **unit, "Status": 15, "Quotes and notes": 50, "Tier": 0}
+    answer = {"text": 26, "yes/no": 10, "date": 13, "number": 21, "choice": 18}[question.type]
+    unit = {"Unit": 9} if question.type == "number" else {}
+    return {"Answer": answer, **unit, "Status": 16, "Tier": 0, "Quotes and notes": 52}
 
 
 def _write_answer(sheet: Sheet, question: Question, cell: Cell | None, *, with_unit: bool) -> None:
     status, (value, unit) = status_of(cell), (cell.value, cell.unit) if cell else (None, None)
     may_be_a_year = not unit and len(value or "") == 4
-    sheet.value(value, question.type, "body" if status == "found" else status, grouped=not may_be_a_year)
+    style = "strong" if status == "found" else status
+    sheet.value(value, question.type, style, grouped=not may_be_a_year)
     if with_unit:
-        sheet.text(unit, "body" if status == "found" else status)
+        sheet.text(unit, style)
     sheet.text(status.capitalize(), status)
 
 
@@ -139,7 +141,7 @@ class _ToCheck:
     """A row for each cell that is unclear or needs review, and for each file with a problem."""
 
     _COLUMNS = (
-        *(("File", 26), ("Question", 26), ("Answer", 22), ("Unit", 8), ("Status", 15), ("Why", 36)),
+        *(("File", 30), ("Question", 26), ("Answer", 22), ("Unit", 9), ("Status", 16), ("Why", 36)),
         *(("Quotes", 56), ("Tier", 13)),
     )
 
@@ -173,7 +175,7 @@ class _ToCheck:
         sheet.text(cell.note)
         sheet.runs(_evidence(cell, besides=cell.note))
         sheet.text(cell.tier)
-        sheet.end_row(sized=sheet.row <= 10_000)
+        sheet.end_row(sized=sheet.row <= _SIZED_ROWS)
 
     def finish(self) -> None:
         sheet, count = self._sheet, len(self._COLUMNS)
@@ -193,6 +195,7 @@ def _write_about(sheet: Sheet, report: ReviewReport, table: _Table) -> None:
     """The counts are of the rows in this file: a running review may have moved on since its report."""
     sheet.page.fit_to_pages(1, 0)
     sheet.text("Document review", "title", span=4)
+    sheet.page.set_row(0, 30)
     sheet.end_row(sized=False)
     for label, fact in _facts(report, table).items():
         sheet.text(label, "label")

@@ -8,20 +8,33 @@ from typing import Any
 
 from uptier.errors import RefusedError
 from uptier.places import fetched
-from uptier.review.questions import sources
-from uptier.review.questions.fields import KNOWN, check_column, question_of, type_named
+from uptier.review.questions import entries, tables
+from uptier.review.questions.fields import KNOWN, asks, check_column, question_of, type_named
+from uptier.tabular import grids, nested, read_lines
 from uptier.tabular.rows import Record, table_of
 from uptier_schemas.reviews import MAX_QUESTIONS, Question
 
+MAX_FILE_BYTES = 5_000_000
 _PLACEHOLDER = re.compile(r"[-\u2013\u2014]*|n/a", re.IGNORECASE)
 
 
 def load_questions(given: str | Path | Iterable[str | Mapping[str, Any] | Question]) -> tuple[Question, ...]:
     """A string or a path names a file. Anything else is the questions themselves."""
     if not isinstance(given, str | Path):
-        return _questions("The list of questions", sources.from_python(given))
+        return _questions("The list of questions", entries.from_python(given))
+    if isinstance(given, str) and asks(given) and not Path(given).suffix:
+        raise RefusedError(f"{given!r} is not a file of questions. To ask it, put it in a list.")
     with fetched(given) as path:
-        return _questions(path.name, sources.from_file(path))
+        return _questions(path.name, _records(path))
+
+
+def _records(path: Path) -> Iterable[Record]:
+    if grids.is_workbook(path):
+        return tables.from_sheets(path, grids.read_sheets(path, MAX_FILE_BYTES))
+    text = read_lines(path, MAX_FILE_BYTES)
+    if (values := nested.values(path, text)) is None:
+        return tables.from_text(path, text)
+    return entries.from_values(path.name, [(f"{path.name}, line {line}", value) for line, value in values])
 
 
 def _questions(source: str, records: Iterable[Record]) -> tuple[Question, ...]:
@@ -60,5 +73,5 @@ def _check_ignored(records: list[Record], ignored: set[str], *, has_types: bool)
         where = cells[0][0]
         check_column(where, name)
         types = {type_named(value) if isinstance(value, str) else None for _, value in cells}
-        if not has_types and None not in types and len(types) > 1:
+        if not has_types and None not in types and types != {"text"}:
             raise RefusedError(f"{where}: {name!r} seems to hold the types. Call it `type`.")

@@ -77,7 +77,7 @@ _SEPARATORS = (
     r"\|",
     r"\n",
     ";",
-    r"(?:(?<!\d),|,(?!\d{3}(?!\d)))(?![^()]*\))",
+    r"(?:(?<!\d),|,(?!\d{3}(?!\d)))(?![^()]{0,200}\))",
     " / ",
     r"(?i)(?<!\bn)/|/(?!a\b)",
 )
@@ -88,8 +88,10 @@ def type_named(name: str) -> QuestionType | None:
     return _TYPES.get(folded(name))
 
 
-def asks(text: str) -> bool:
+def asks(text: object) -> bool:
     """Whether it is plainly a question, and no heading."""
+    if not isinstance(text, str):
+        return False
     tag = _TAG.search(text)
     return "?" in text or "\uff1f" in text or bool(tag and _tag_type(tag[1]))
 
