@@ -23,8 +23,6 @@ _BETWEEN_VALUES = re.compile(r"[\s,\[\]\ufeff]*")
 
 
 def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES, *, gzipped: bool = False) -> str:
-    from chardet import EncodingEra, detect
-
     try:
         with path.expanduser().open("rb") as file:
             data = (gzip.GzipFile(fileobj=file) if gzipped else file).read(max_bytes + 1)
@@ -32,13 +30,21 @@ def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES, *, gzipped: bool = Fa
         raise RefusedError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
     if len(data) > max_bytes:
         raise RefusedError(f"{path} is over the limit of {max_bytes // 1_000_000} MB.")
+    if (text := decode(data)) is None:
+        raise RefusedError(f"{path} is not text, or its encoding is not clear. Save it as UTF-8 text.")
+    return text
+
+
+def decode(data: bytes) -> str | None:
+    from chardet import EncodingEra, detect
+
     telling = b"\n".join(line for line in data.splitlines() if not line.isascii()) or data
     # A guess at any other encoding is refused: it may be a short text in one of ours, taken for another.
     encoding = detect(telling, encoding_era=EncodingEra.MODERN_WEB, prefer_superset=True)["encoding"]
     if encoding and codecs.lookup(encoding).name.startswith(_ENCODINGS) and not data.startswith(_NOT_TEXT):
         with suppress(UnicodeError):
             return data.decode(encoding)
-    raise RefusedError(f"{path} is not text, or its encoding is not clear. Save it as UTF-8 text.")
+    return None
 
 
 def check_readable(path: Path) -> None:

@@ -1,12 +1,11 @@
 """A document as `--file` attaches it, and as `uptier read` prints it."""
 
 from contextlib import closing
-from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from uptier.documents.kinds import BINARY_SUFFIXES, kind_of
-from uptier.documents.layout import aside, plain
+from uptier.documents.layout import aside, plain, with_pages
 from uptier.documents.limits import MAX_DOCUMENT_BYTES
 from uptier.documents.processes import Readers
 from uptier.documents.readers import explained, read_contents
@@ -33,19 +32,6 @@ def _read(path: Path) -> Document:
             return read_contents(path)
     with closing(Readers()) as readers:
         return readers.read(path)
-
-
-def with_pages(document: Document) -> str:
-    """Its text, with a line that names each page or sheet."""
-    if not document.page_starts:
-        return document.text
-    labels = [f"Sheet {name}" for name in document.page_names] or [
-        f"Page {number}" for number in range(1, len(document.page_starts) + 1)
-    ]
-    bounds = pairwise((*document.page_starts, len(document.text)))
-    return "".join(
-        f"[{label}]\n{document.text[start:end]}" for label, (start, end) in zip(labels, bounds, strict=True)
-    )
 
 
 def read_attachment(path: Path) -> tuple[str, str]:

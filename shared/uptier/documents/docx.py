@@ -9,17 +9,17 @@ from zipfile import ZipFile
 
 from uptier.documents.docx_styles import Styles, is_on, value
 from uptier.documents.layout import (
-    STRUCK_END,
-    STRUCK_START,
     Margins,
     comment,
     excerpt,
     paragraphs,
     raised,
+    strike,
     struck,
     table,
 )
-from uptier.documents.packages import Element, attribute, find, name_of, parse, related
+from uptier.documents.limits import MAX_COLUMNS
+from uptier.documents.packages import EMU_PER_POINT, Element, attribute, find, name_of, parse, related
 from uptier_schemas.documents import Document
 
 _REMOVED = {"del", "moveFrom"}
@@ -27,9 +27,7 @@ _SETTINGS = {"pPr", "rPr", "sdtPr", "sdtEndPr", "tblPr", "tblGrid", "trPr", "tcP
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _WINGDINGS = {0x6F: "☐", 0x71: "☐", 0xA8: "☐", 0x78: "☒", 0xFD: "☒", 0xFE: "☑", 0xFB: "✗", 0xFC: "✓"}
 _SYMBOLS = {0xA3: "≤", 0xB3: "≥", 0xB1: "±", 0xB4: "\u00d7", 0xB8: "÷", 0xB9: "≠", 0xB0: "°", 0xB7: "•"}
-_EMU_PER_POINT = 12_700
 _POINTS = {"pt": 1, "in": 72, "cm": 28.35, "mm": 2.835, "px": 0.75}
-_MAX_COLUMNS = 64
 
 
 def read(path: Path) -> Document:
@@ -97,10 +95,10 @@ class _Reader:
     def _rows(self, grid: Element) -> Iterator[list[str]]:
         for row in _within(grid, "tr"):
             if find(row, "trPr/del") is None:
-                cells = [""] * min(int(value(row, "trPr/gridBefore") or 0), _MAX_COLUMNS)
+                cells = [""] * min(int(value(row, "trPr/gridBefore") or 0), MAX_COLUMNS)
                 for cell in _within(row, "tc"):
                     if find(cell, "tcPr/cellDel") is None:
-                        span = min(int(value(cell, "tcPr/gridSpan") or 1), _MAX_COLUMNS)
+                        span = min(int(value(cell, "tcPr/gridSpan") or 1), MAX_COLUMNS)
                         cells += [self._blocks(cell), *[""] * (span - 1)]
                 yield cells
 
@@ -156,7 +154,7 @@ class _Reader:
         if value(run, "rPr/vertAlign") == "superscript":
             text = raised(text)
         is_struck = self._styles.run_has(run, "strike") or self._styles.run_has(run, "dstrike")
-        return f"{STRUCK_START}{text}{STRUCK_END}" if is_struck else text
+        return strike(text) if is_struck else text
 
     def _aside(self, note: Element) -> str:
         outer = self._fields, self._margins.last_paragraph
@@ -218,7 +216,7 @@ def _symbol(symbol: Element) -> str:
 
 def _size_points(drawing: Element) -> tuple[float, float]:
     if (extent := drawing.find("*/{*}extent")) is not None:
-        return int(extent.get("cx", "0")) / _EMU_PER_POINT, int(extent.get("cy", "0")) / _EMU_PER_POINT
+        return int(extent.get("cx", "0")) / EMU_PER_POINT, int(extent.get("cy", "0")) / EMU_PER_POINT
     style = next((each.get("style", "") for each in drawing if each.get("style")), "")
     sizes = re.findall(r"(?<![\w-])(?:width|height):(\d*\.?\d+)(pt|in|cm|mm|px)", style)
     width, height, *_ = *(float(size) * _POINTS[unit] for size, unit in sizes), 0, 0

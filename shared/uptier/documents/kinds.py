@@ -19,7 +19,7 @@ _UNKNOWN = "It is of a kind that cannot be read. Save it as PDF, DOCX or text."
 _REFUSED_SIGNATURES = {
     rb"\{\\rtf": "It is an RTF file. Save it as DOCX.",
     rb"HWP Document File V": "It is in the format of Hangul 97 or older. Save it as HWPX.",
-    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*": "It is a picture. Save it as PDF to have it read by OCR.",
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*": "It is a picture. Save it as PDF, for OCR.",
 }
 _REFUSED_STREAMS = {
     "EncryptedPackage": ENCRYPTED,

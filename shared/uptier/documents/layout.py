@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from uptier_schemas.base import storable
 from uptier_schemas.documents import Document
@@ -12,7 +13,7 @@ from uptier_schemas.documents import Document
 LARGE_PICTURE_SQUARE_POINTS = 5 * 72 * 72
 """Five square inches: more than a logo or a signature, and less than a pasted paragraph."""
 
-STRUCK_START, STRUCK_END = "\ufdd0", "\ufdd1"
+_STRUCK_START, _STRUCK_END = "\ufdd0", "\ufdd1"
 """Code points that are set aside for a program's own use."""
 
 _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -39,27 +40,31 @@ def raised(text: str) -> str:
     return text.translate(_RAISED)
 
 
+def strike(text: str) -> str:
+    return f"{_STRUCK_START}{text}{_STRUCK_END}" if text.strip() else text
+
+
 def struck(text: str) -> str:
-    """Words with a line through them are still on the page, but no longer mean what they say."""
-    text = text.replace(STRUCK_END + STRUCK_START, "")
-    return text.replace(STRUCK_START, "[Struck out: ").replace(STRUCK_END, "]")
+    """Label what `strike` has marked: it is still on the page, but no longer means what it says."""
+    text = text.replace(_STRUCK_END + _STRUCK_START, "")
+    return text.replace(_STRUCK_START, "[Struck out: ").replace(_STRUCK_END, "]")
 
 
 def paragraphs(texts: Iterable[str]) -> str:
     return "\n\n".join(text for text in texts if text.strip())
 
 
-def table_row(cells: Iterable[str]) -> str:
-    """Empty cells keep their place, so that a figure stays under its heading."""
-    texts = [one_line(cell) for cell in cells]
-    while texts and not texts[-1]:
-        texts.pop()
-    return " | ".join(texts).strip()
-
-
 def table(rows: Iterable[Sequence[str]]) -> str:
-    """A row of one cell is only a frame, and keeps its paragraphs."""
-    lines = (row[0].strip() if len(row) == 1 else table_row(row) for row in rows)
+    """Empty cells keep their place, so that a figure stays under its heading. Empty columns are left out."""
+    rows = list(rows)
+    filled = sorted({at for row in rows for at, cell in enumerate(row) if cell.strip()})
+    lines = []
+    for row in rows:
+        cells = [row[at].strip() for at in filled[: bisect_left(filled, len(row))]]
+        while cells and not cells[-1]:
+            cells.pop()
+        # A cell that is alone is often a frame around whole paragraphs.
+        lines.append(cells[0] if len(cells) == 1 else " | ".join(map(one_line, cells)).strip())
     return "\n".join(filter(None, lines))
 
 
@@ -82,6 +87,19 @@ def paged(pages: Sequence[str], gaps: Iterable[str]) -> Document:
     text = "".join(texts)[:-1]
     starts = (min(start, len(text)) for start in accumulate(map(len, texts[:-1]), initial=0))
     return Document(text=text, page_starts=tuple(starts), gaps=tuple(map(plain, gaps)))
+
+
+def with_pages(document: Document) -> str:
+    """Its text, with a line that names each page or sheet."""
+    if not document.page_starts:
+        return document.text
+    labels = [f"Sheet {name}" for name in document.page_names] or [
+        f"Page {number}" for number in range(1, len(document.page_starts) + 1)
+    ]
+    bounds = pairwise((*document.page_starts, len(document.text)))
+    return "".join(
+        f"[{label}]\n{document.text[start:end]}" for label, (start, end) in zip(labels, bounds, strict=True)
+    )
 
 
 @dataclass

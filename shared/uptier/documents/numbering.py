@@ -49,7 +49,8 @@ def numeral(number: int, style: str) -> str:
         (tens, ones), signs = divmod(number, 10), ["", *_COUNTED[style]]
         return (signs[tens] if tens > 1 else "") + (signs[10] if tens else "") + signs[ones]
     if style == "ordinal":
-        return f"{number}{'th' if 10 < number % 100 < 14 else {1: 'st', 2: 'nd', 3: 'rd'}.get(number % 10, 'th')}"
+        ending = None if 10 < number % 100 < 14 else {1: "st", 2: "nd", 3: "rd"}.get(number % 10)
+        return f"{number}{ending or 'th'}"
     series = _SERIES.get(style) or _WORDS.get(style, "").split()
     if number <= len(series):
         return series[number - 1]

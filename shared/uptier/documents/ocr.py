@@ -24,6 +24,9 @@ _PAGE_SECONDS = 120
 _INSTALL_SECONDS = 1800
 _SURE_WORD = 60
 _SURE_SHARE = 0.85
+_STRAY_INK = 0.01
+_INK_CONTRAST = 80
+_FIND_LAYOUT, _ONE_BLOCK = "3", "6"
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +34,8 @@ class Reading:
     text: str = ""
     sure_chars: int = 0
     unsure_chars: int = 0
+    stray_ink: float = 0
+    """The share of the page's ink that lies outside the words."""
 
     @property
     def share_sure(self) -> float:
@@ -61,15 +66,22 @@ def recognise(tesseract: Path, pixels: "NDArray[np.uint8]", dpi: int) -> Reading
     """A page that reads badly is tried on its head and on each side."""
     import numpy as np
 
-    readings = []
+    tries = []
     for quarter_turns in (0, 2, 1, 3):
-        readings.append(_run(tesseract, np.rot90(pixels, quarter_turns), dpi))
-        if readings[-1].is_sure:
+        turned = np.rot90(pixels, quarter_turns)
+        tries.append((reading := _run(tesseract, turned, dpi, _FIND_LAYOUT), turned))
+        if reading.is_sure:
             break
-    return max(readings, key=lambda reading: reading.sure_chars * reading.share_sure)
+    reading, turned = max(tries, key=lambda each: each[0].sure_chars * each[0].share_sure)
+    # The search for columns takes smudged words for pictures, and drops them without a sign.
+    if reading.stray_ink > _STRAY_INK:
+        as_block = _run(tesseract, turned, dpi, _ONE_BLOCK)
+        if as_block.sure_chars > 1.01 * reading.sure_chars and as_block.is_sure >= reading.is_sure:
+            return as_block
+    return reading
 
 
-def _run(tesseract: Path, pixels: "NDArray[np.uint8]", dpi: int) -> Reading:
+def _run(tesseract: Path, pixels: "NDArray[np.uint8]", dpi: int, mode: str) -> Reading:
     height, width = pixels.shape
     # Without the last setting, Korean comes out with a space after every syllable.
     settings = ("tessedit_create_txt=1", "tessedit_create_tsv=1", "preserve_interword_spaces=1")
@@ -77,7 +89,7 @@ def _run(tesseract: Path, pixels: "NDArray[np.uint8]", dpi: int) -> Reading:
         Path(scratch, "page.pgm").write_bytes(b"P5 %d %d 255\n" % (width, height) + pixels.tobytes())
         try:
             subprocess.run(
-                [tesseract, "page.pgm", "page", "-l", "kor+eng", "--dpi", str(dpi)]
+                [tesseract, "page.pgm", "page", "-l", "kor+eng", "--dpi", str(dpi), "--psm", mode]
                 + [word for setting in settings for word in ("-c", setting)],
                 cwd=scratch,
                 env=os.environ | {"OMP_THREAD_LIMIT": "1"},
@@ -88,11 +100,15 @@ def _run(tesseract: Path, pixels: "NDArray[np.uint8]", dpi: int) -> Reading:
         except subprocess.SubprocessError:
             return Reading()
         text, table = (Path(scratch, name).read_text("utf-8") for name in ("page.txt", "page.tsv"))
-    chars = {True: 0, False: 0}
+    chars, ink = {True: 0, False: 0}, pixels < pixels.mean() - _INK_CONTRAST
+    all_ink = int(ink.sum())
     for row in table.split("\n")[1:-1]:
-        *_, confidence, word = row.split("\t")
+        *_, left, top, across, down, confidence, word = row.split("\t")
         chars[float(confidence) >= _SURE_WORD] += sum(map(str.isalnum, word))
-    return Reading("\n".join(" ".join(line.split()) for line in text.splitlines()), chars[True], chars[False])
+        if word.strip():
+            ink[int(top) : int(top) + int(down), int(left) : int(left) + int(across)] = False
+    text = "\n".join(" ".join(line.split()) for line in text.splitlines())
+    return Reading(text, chars[True], chars[False], int(ink.sum()) / (all_ink or 1))
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from lxml import etree
 from uptier.documents.limits import MAX_XML_BYTES, check_size
 
 Element = etree._Element
+EMU_PER_POINT = 12_700
 
 
 def parse(archive: ZipFile, name: str) -> Element:

@@ -25,6 +25,7 @@ _INK_CONTRAST = 40
 _LEGIBLE_SHARE = 0.5
 _STRAY_CHARS = 20
 _LOGO_PAGE_SHARE = 0.2
+_NOT_TRIED = ocr.Reading()
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,12 +73,12 @@ def _completed(pdf: pdfium.PdfDocument, index: int, layer: Layer, seen: dict[byt
     """The page, with what OCR adds to its text layer or puts in its place."""
     if not layer.needs_ocr:
         return _Page(layer.text, layer.is_from_ocr)
-    kept = "" if layer.is_garbled else layer.text
+    kept = "" if layer.is_garbled and not layer.is_from_ocr else layer.text
     with closing(pdf[index]) as page:
         reading = _look(page, layer, seen)
     if reading is None:
         return _Page(kept, layer.is_from_ocr)
-    what = "garbled text" if layer.is_garbled else "a scan" if layer.is_scan else "a picture"
+    what = "garbled text" if layer.is_garbled and not kept else "a scan" if layer.is_scan else "a picture"
     if reading is _NOT_TRIED:
         return _Page(kept, gap=f"{what}, and {ocr.NO_OCR}")
     is_logo = not layer.is_garbled and layer.graphics_share < _LOGO_PAGE_SHARE
@@ -86,13 +87,10 @@ def _completed(pdf: pdfium.PdfDocument, index: int, layer: Layer, seen: dict[byt
     if reading.share_sure < _LEGIBLE_SHARE:
         return _Page(kept, layer.is_from_ocr, gap)
     if layer.is_from_ocr:
-        return _Page(max(kept, reading.text, key=len), True, gap)
+        return _Page(reading.text if layer.is_garbled else max(kept, reading.text, key=len), True, gap)
     known = _letters(kept)
     new = "\n".join(line for line in reading.text.split("\n") if not line or _letters(line) not in known)
     return _Page(paragraphs([new, kept] if layer.is_scan else [kept, new]), bool(new.strip()), gap)
-
-
-_NOT_TRIED = ocr.Reading()
 
 
 def _look(page: pdfium.PdfPage, layer: Layer, seen: dict[bytes, ocr.Reading]) -> ocr.Reading | None:

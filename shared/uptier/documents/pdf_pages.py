@@ -3,7 +3,8 @@
 import ctypes
 import math
 import re
-from collections.abc import Callable, Iterator
+import string
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,11 +12,11 @@ import pypdfium2 as pdfium
 from pypdfium2 import raw
 
 from uptier.documents.layout import LARGE_PICTURE_SQUARE_POINTS, aside, comment, one_line
+from uptier.documents.pdf_lines import arranged
 
 Box = tuple[float, float, float, float]
 """Left, bottom, right and top."""
 
-_PARAGRAPH_STEP = 1.3
 _TEXT_COVER = 0.08
 """A page of text covers a quarter of itself or more. A stamp or a header covers a few hundredths."""
 _SCAN_PAGE_SHARE = 0.5
@@ -27,7 +28,9 @@ _MAX_FORM_DEPTH = 15
 _HYPHEN = "\ufffe"
 """PDFium's mark for a hyphen at the end of a line, which it joins to the next."""
 _UNMAPPED = re.compile(r"[\x00-\x08\x0e-\x1f\x80-\x9f\ue000-\uf01f\uf100-\uf8ff\ufffd]")
-_WORD = re.compile(r"[^\W\d_]{2,}|[aAI]|[가-힣]|[\d.,:/%$()-]*\d[\d.,:/%$()-]*")
+_PUNCTUATION = string.punctuation + "“”\u2018\u2019\u2013—§•₩€£"
+_JOINT = re.compile(f"[-/'\u2019.,:()@{_HYPHEN}]")
+_CLEAN_SHARE = 0.92
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +40,7 @@ class Layer:
     is_from_ocr: bool
     """It lies unseen over a scan, where the scanner put it."""
     graphics_share: float
-    """How much of the page is pictures or outlines that the text does not account for. Logos count as none."""
+    """How much of the page is pictures or outlines that the text does not account for, logos aside."""
 
     @property
     def needs_ocr(self) -> bool:
@@ -65,9 +68,7 @@ def layer_of(page: pdfium.PdfPage, text_page: pdfium.PdfTextPage) -> Layer:
     if outlines >= _OUTLINED_TEXT_SEGMENTS:  # some printer drivers draw each letter as a shape
         area += page_area if len(text) < outlines // 20 else LARGE_PICTURE_SQUARE_POINTS
     share = area / page_area if area >= LARGE_PICTURE_SQUARE_POINTS else 0
-    return Layer(
-        _in_paragraphs(text, text_page), _is_garbled(text, text_page, is_from_ocr), is_from_ocr, share
-    )
+    return Layer(arranged(text, text_page), _is_garbled(text, text_page, is_from_ocr), is_from_ocr, share)
 
 
 def mend_hyphens(pages: list[str]) -> list[str]:
@@ -130,39 +131,24 @@ def _string(getter: Callable[..., int], *arguments: object) -> str:
     return buffer.raw[:-2].decode("utf-16-le", "replace")
 
 
-def _in_paragraphs(text: str, text_page: pdfium.PdfTextPage) -> str:
-    """A step down that is longer than the page's usual one begins a paragraph."""
-    lines = text.split("\r\n")
-    steps = list(_steps(lines, text_page))
-    downward = sorted(step for step in steps if step > 4)
-    usual = downward[len(downward) // 4] if downward else math.inf
-    breaks = ["\n\n" if step > usual * _PARAGRAPH_STEP else "\n" for step in steps]
-    return "".join(line + end for line, end in zip(lines, [*breaks, ""], strict=True))
-
-
-def _steps(lines: list[str], text_page: pdfium.PdfTextPage) -> Iterator[float]:
-    """How far each line lies below the one before it, whichever way the text runs."""
-    at, x, y = 0, ctypes.c_double(), ctypes.c_double()
-    for line in lines[:-1]:
-        at += len(line.encode("utf-16-le")) // 2 + 2
-        before, after = (raw.FPDFText_GetCharIndexFromTextIndex(text_page, each) for each in (at - 3, at))
-        angle, heights = raw.FPDFText_GetCharAngle(text_page, after), []
-        for index in (before, after):
-            raw.FPDFText_GetCharOrigin(text_page, index, x, y)
-            heights.append(y.value * math.cos(angle) + x.value * math.sin(angle))
-        yield heights[0] - heights[1]
-
-
 def _is_garbled(text: str, text_page: pdfium.PdfTextPage, is_from_ocr: bool) -> bool:
-    """The font does not say which letters its shapes are, or a scanner read the page in another language."""
-    tokens = [token for token in (each.strip(".,;:()\"'“”‘’") for each in text.split()) if token]  # noqa: RUF001
+    """The font does not say which letters its shapes are, or the scanner made a poor job of its OCR."""
     sample = range(0, count := text_page.count_chars(), count // _SAMPLED_CHARS + 1)
     unmapped = sum(raw.FPDFText_HasUnicodeMapError(text_page, index) == 1 for index in sample)
     if unmapped > len(sample) / 4 or len(_UNMAPPED.findall(text)) > len(text) / 10:
         return True
     if len(re.findall(r"[\xa1-\xff]", text)) > len(text) / 2:  # Korean bytes taken for Latin letters
         return True
-    return is_from_ocr and sum(bool(_WORD.fullmatch(token)) for token in tokens) < 0.6 * len(tokens)
+    if not is_from_ocr:
+        return False
+    tokens = [token for token in (each.strip(_PUNCTUATION) for each in text.split()) if token]
+    return sum(map(_is_word, tokens)) < _CLEAN_SHARE * len(tokens)
+
+
+def _is_word(token: str) -> bool:
+    return all(
+        re.fullmatch(r"[A-Z]?[a-z]*|[A-Z]+|\d+[a-z]{0,2}|.*[가-힣].*", part) for part in _JOINT.split(token)
+    )
 
 
 def _is_unseen(page: pdfium.PdfPage) -> bool:

@@ -5,11 +5,10 @@ from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 
-from uptier.documents.kinds import BINARY_SUFFIXES, kind_of
+from uptier.documents.kinds import kind_of
 from uptier.documents.layout import one_line, plain
-from uptier.documents.limits import MAX_CHARS, check_limit, check_size
+from uptier.documents.limits import MAX_CHARS, check_limit
 from uptier.errors import RefusedError, UnreadableError
-from uptier.files import MAX_FILE_BYTES, read_text
 from uptier_schemas.documents import Document
 
 READER_VERSION = 1
@@ -32,29 +31,10 @@ def read_document(path: Path) -> Document:
 def read_contents(path: Path) -> Document:
     """Which may be nothing."""
     with explained():
-        kind = kind_of(path)
-        document: Document = (
-            Document(text=plain(decoded(path)))
-            if kind == "text"
-            else import_module(f"uptier.documents.{kind}").read(path)
-        )
+        # Each kind has a module of its name, which is loaded only when a file needs it.
+        document: Document = import_module(f"uptier.documents.{kind_of(path)}").read(path)
     check_limit(len(document.text), MAX_CHARS, "characters")
     return document
-
-
-def decoded(path: Path) -> str:
-    check_size(path.stat().st_size, MAX_FILE_BYTES, "MB of text")
-    try:
-        return read_text(path)
-    except RefusedError:
-        if (suffix := path.suffix.lower()) in BINARY_SUFFIXES:
-            raise UnreadableError(
-                f"It is corrupt, or encrypted by rights management: it is no {suffix[1:].upper()} file."
-            ) from None
-        raise UnreadableError(
-            "It is not text or any other kind that can be read, or its encoding is not clear. "
-            "Save it as UTF-8 text, PDF or DOCX."
-        ) from None
 
 
 @contextmanager

@@ -15,7 +15,8 @@ def read(
     as_json: Json = False,
 ) -> None:
     """Print the text that a model would see in a file."""
-    from uptier.documents.attachments import open_document, with_pages
+    from uptier.documents.attachments import open_document
+    from uptier.documents.layout import with_pages
 
     document = open_document(file)
     if as_json:
