@@ -99,6 +99,8 @@ def test_every_shape_of_file_gives_the_same_questions(load, name, text):
         ("q.csv", 'No,Question\n1,"{}"\n2,{}\n3,{}'.format(*LINES)),
         ("q.yaml", "questions:\n- {}  # always\n- {}\n- {}".format(*LINES)),
         ("q.json", json.dumps(LINES)),
+        ("q.yaml", f"1. {LAW}\n2. {LINES[1]}\n3. {FORUM} [Court | Arbitration]"),
+        ("q.txt", "{}\n- {}\n{}".format(*LINES)),
     ],
 )
 def test_plain_lists_keep_their_commas_and_lose_their_numbers(load, name, text):
@@ -125,6 +127,8 @@ def test_encodings(load, encoding):
         "Is it capped? If so, amount",
         "What is the fee? (amount, currency)",
         "U.S. law?",
+        "A. Smith signed it?",
+        "List all questions that the buyer raised",
     ],
 )
 def test_a_question_is_not_taken_for_a_header_or_a_type(load, name, text):
@@ -206,6 +210,12 @@ def test_types_and_choices(load, fields, kind, choices):
         ("q.yaml", "questions:\n- Who?\nquestions:\n- When?", "questions in several places"),
         ("q.txt", "1. Which law?\n   - Korea\n   - Japan", "line 2: 'Korea' could be a question or a choice"),
         ("q.txt", "1. Who?\nMoney\n2. How much?", "line 2: 'Money' has no number or bullet"),
+        ("q.csv", "question,answers\nWhich?,a|b", "'answers' seems to hold the choices"),
+        ("q.csv", "계약일,날짜\n당사자", "line 1: there seem to be several columns"),
+        ("q.txt", "- question: When?\n  type: date", "line 2: this looks like YAML"),
+        ("q.yaml", "- When?:\n  type: date", "line 2: 'type' is a field with no `question`"),
+        ("q.yaml", "type: date\nquestions:\n- When?", "Give it to each question"),
+        ("q.json", '[["Law", "Which?"]]', "a list of lists"),
         ("q.txt", "\n \n", "q.txt holds no questions"),
         ("q.yaml", "questions: []", "q.yaml holds no questions"),
         ("q.yaml", "questions:", "q.yaml holds no questions"),

@@ -4,10 +4,12 @@ import csv
 import zipfile
 from datetime import UTC, datetime
 
+import boto3
 import openpyxl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from moto import mock_aws
 
 from uptier.errors import RefusedError
 from uptier.review.export import check_place, export
@@ -210,6 +212,17 @@ def test_a_failed_export_leaves_the_old_file(tmp_path, name):
     with pytest.raises(KeyError, match="lost"):
         export(tmp_path / name, report(), rows())
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@mock_aws
+def test_s3(monkeypatch):
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+    bucket = boto3.Session().resource("s3").create_bucket(Bucket="deals")
+    check_place("s3://deals/out/r.xlsx")
+    export("s3://deals/out/r.xlsx", report(), iter(ROWS))
+    assert [each.key for each in bucket.objects.all()] == ["out/r.xlsx"]
+    with pytest.raises(RefusedError, match="Cannot use s3://missing"):
+        check_place("s3://missing/r.xlsx")
 
 
 def test_a_place_is_checked_before_the_work(tmp_path):

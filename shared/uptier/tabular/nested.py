@@ -25,6 +25,10 @@ def values(path: Path, text: str) -> list[tuple[int, Any]] | None:
     if path.suffix.lower() in (".yaml", ".yml"):
         return list(_yaml_values(path, text))
     if path.suffix.lower() in (".json", ".jsonl", ".ndjson") or re.match(r"\s*(\[\s*)?\{", text):
+        if re.match(r'\s*\[\s*\[\s*"', text):
+            raise RefusedError(
+                f"{path.name} holds a list of lists. Make each row an object with named fields."
+            )
         return list(json_values(text, path.name, JSON))
     return None
 

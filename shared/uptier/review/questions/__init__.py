@@ -32,9 +32,16 @@ def _records(path: Path) -> Iterable[Record]:
     if grids.is_workbook(path):
         return tables.from_sheets(path, grids.read_sheets(path, MAX_FILE_BYTES))
     text = read_lines(path, MAX_FILE_BYTES)
-    if (values := nested.values(path, text)) is None:
+    values = nested.values(path, text)
+    if values is None or _is_prose(text, values):
         return tables.from_text(path, text)
     return entries.from_values(path.name, [(f"{path.name}, line {line}", value) for line, value in values])
+
+
+def _is_prose(text: str, values: list[tuple[int, Any]]) -> bool:
+    """YAML would run plain lines together, as one question."""
+    is_one_text = len(values) == 1 and isinstance(values[0][1], nested.Scalar)
+    return is_one_text and not re.search(r"(?m)^ *[-\[]", text)
 
 
 def _questions(source: str, records: Iterable[Record]) -> tuple[Question, ...]:
@@ -48,7 +55,7 @@ def _questions(source: str, records: Iterable[Record]) -> tuple[Question, ...]:
         raise RefusedError(f"{source} holds no questions. Write one on each line, or under `question`.")
     table = table_of(filled, KNOWN)
     present = {column for row in table.rows for column in row.cells}
-    _check_ignored(filled, set(table.ignored), has_types="type" in present)
+    _check_ignored(filled, set(table.ignored), present)
     questions: dict[str, tuple[str, Question]] = {}
     for row in table.rows:
         question = question_of(row, name_will_do=not present & {"question", "description"})
@@ -62,7 +69,7 @@ def _is_blank(value: object) -> bool:
     return value is None or (isinstance(value, str) and bool(_PLACEHOLDER.fullmatch(value.strip())))
 
 
-def _check_ignored(records: list[Record], ignored: set[str], *, has_types: bool) -> None:
+def _check_ignored(records: list[Record], ignored: set[str], present: set[str]) -> None:
     """Other columns are the user's own, unless they seem to be meant for us."""
     columns: dict[str, list[tuple[str, object]]] = {}
     for where, pairs in records:
@@ -73,5 +80,7 @@ def _check_ignored(records: list[Record], ignored: set[str], *, has_types: bool)
         where = cells[0][0]
         check_column(where, name)
         types = {type_named(value) if isinstance(value, str) else None for _, value in cells}
-        if not has_types and None not in types and types != {"text"}:
+        if "type" not in present and None not in types and types != {"text"}:
             raise RefusedError(f"{where}: {name!r} seems to hold the types. Call it `type`.")
+        if "choices" not in present and all(isinstance(value, str) and "|" in value for _, value in cells):
+            raise RefusedError(f"{where}: {name!r} seems to hold the choices. Call it `choices`.")

@@ -56,6 +56,12 @@ def _wrapped(source: str, pairs: tuple[tuple[str, Any], ...], *, alone: bool) ->
     beside = [name for name, value in pairs if value is not inner and asks(value)]
     if others or beside:
         raise RefusedError(f"{source} has questions in several places. Put them in one list.")
+    if any(
+        KNOWN.get(folded(name)) == "type" and type_named(value)
+        for name, value in pairs
+        if isinstance(value, str)
+    ):
+        raise RefusedError(f"{source} has a `type` beside its list. Give it to each question.")
     return inner
 
 
@@ -109,6 +115,11 @@ def _named(where: str, name: str, value: object) -> Record:
         if not any(folded(field) in KNOWN for field, _ in value):
             raise RefusedError(f"{where}: {name!r} holds no `question`. Put the questions in one list.")
         return _whole(where, [("name" if worded else "question", name), *value])
+    if folded(name) in KNOWN and not asks(value):
+        raise RefusedError(
+            f"{where}: {name!r} is a field with no `question` beside it. Add one, or if this is a title, "
+            "put the questions under `questions`."
+        )
     if not value or type_named(str(value)):
         return where, [("question", name), ("type", value)]
     return _whole(where, [("name", name), ("question", value)])

@@ -18,7 +18,10 @@ _MARKER = re.compile(
 )
 _NOTHING = re.compile(r"#+( (?!of ).*)?|[-=*_~`\s]*|sep=.?")
 _HEADERS = ("question", "questions", "questiontext", "prompt", "질문", "질문내용", "문항", "항목", "검토항목")
-_TITLE = re.compile(r"(?i)\b(questions|questionnaire|checklist)\b|질문 ?(목록|리스트)|체크리스트")
+_TITLE = re.compile(
+    r"(?i)^questions\b|(\b(questions|questionnaire|checklist)|질문 ?목록|체크리스트)[\W\d]{0,20}$"
+)
+_PLAIN_MARKER = re.compile(r"^\s*(?:[-*•]|\d{1,3}[.)])\s+")
 _TITLE_LINES = 5
 
 
@@ -29,9 +32,10 @@ class Line(NamedTuple):
 
 def listed(lines: list[Line]) -> Iterator[Record]:
     lines = _below_title([line for line in lines if not _NOTHING.fullmatch(line.text.strip())])
-    if 2 * sum(bool(_MARKER.match(line.text)) for line in lines) >= len(lines):
-        lines = _items(lines)
-    return ((line.where, [("question", line.text)]) for line in lines)
+    if 2 * sum(bool(_MARKER.match(line.text)) for line in lines) > len(lines):
+        return ((line.where, [("question", line.text)]) for line in _items(lines))
+    # Among lines that have no marker, "A. Smith" and "1.5 times" are words.
+    return ((line.where, [("question", _PLAIN_MARKER.sub("", line.text))]) for line in lines)
 
 
 def _below_title(lines: list[Line]) -> list[Line]:
@@ -50,7 +54,7 @@ def _items(lines: list[Line]) -> list[Line]:
     """In a list with numbers or bullets, a line that has none is a title or goes on from the last."""
     items: list[tuple[str, list[str]]] = []
     margin = min((_indent(line) for line in lines if _MARKER.match(line.text)), default=0)
-    for line in lines:
+    for number, line in enumerate(lines):
         marker, indented = _MARKER.match(line.text), _indent(line) > margin + 1
         text = line.text[marker.end() if marker else 0 :].strip()
         if marker and indented and not asks(text):
@@ -63,7 +67,7 @@ def _items(lines: list[Line]) -> list[Line]:
             items[-1][1].append(text)
         elif marker or asks(text):
             items.append((line.where, [text or " "]))
-        elif items or text.endswith("."):
+        elif items or number > 1 or text.endswith("."):
             raise RefusedError(
                 f"{line.where}: {text!r} has no number or bullet. Add one, or start a heading with #."
             )

@@ -13,9 +13,10 @@ from uptier.tabular import folded, grids
 from uptier.tabular.rows import Record
 
 _LINES_IN_A_CELL = 100
+_TYPE_FIELD = re.compile(r"\s*(?:type|유형):(.*)", re.IGNORECASE)
 # Writing has a space after each comma, other than in 1,000. A spreadsheet puts none between its cells.
 _CELL_BREAK = re.compile(r"[^\d\s][,;]\S|\d[,;][^\d\s]")
-_TYPE_CELL = re.compile(r"(?:\? ?[,;|] ?|[,;](?=[A-Za-z]))([^,;|?]+)(?=[,;|][^?]*$|$)")
+_TYPE_CELL = re.compile(r"(?:\? ?[,;|] ?|[,;](?! ))([^,;|?]+)(?=[,;|][^?]*$|$)")
 
 
 def from_sheets(path: Path, sheets: list[grids.Sheet]) -> Iterable[Record]:
@@ -40,6 +41,8 @@ def from_text(path: Path, text: str) -> Iterable[Record]:
     for line in lines:
         if any(map(type_named, _TYPE_CELL.findall(line.text[:1000]))):  # "When does it end?,date"
             raise _no_header(line.where)
+        if (field := _TYPE_FIELD.fullmatch(line.text)) and type_named(field[1]):
+            raise RefusedError(f"{line.where}: this looks like YAML. End the file's name with .yaml.")
     return listed(lines)
 
 
