@@ -11,9 +11,11 @@ from uptier.review.retrieval.query import Query, query_of
 from uptier.review.retrieval.thesaurus import Thesaurus, contract_thesaurus
 from uptier_schemas.reviews import Question
 
-LIKELY = 0.885
-"""The least confidence of a likely passage. A tenth of the absent clauses in development data reach it."""
+_LIKELY_BY_PASSAGES = {50: 0.8, 130: 0.95, 250: 1.05}
+"""The evidence that makes a passage likely, by how many the document has: a long one has more near misses.
 
+About a tenth of the absent clauses in development data reach it.
+"""
 _SPECIFIC_SHARE = 0.75
 """Strong evidence of every specific concept is enough, whatever else the question says."""
 _SATURATION = 1.2
@@ -60,15 +62,14 @@ class Passages:
     def likely(self, question: Question) -> Passage | None:
         """A sentence or a few that probably answer the question.
 
-        Its score means the same for any question and document: about 1 where a passage has all that the
-        question names, and up to 2.2 with more evidence.
+        Its score means the same for any question and document, and is at least 1.
         """
         query = query_of(question, self._thesaurus)
         if not (len(self._starts) and len(query.weights)):
             return None
         scores = self._confidence(query)
         best = scores.argmax()
-        if scores[best] < LIKELY:
+        if scores[best] < 1:
             return None
         return Passage(int(self._starts[best]), int(self._ends[best]), float(scores[best]))
 
@@ -90,11 +91,12 @@ class Passages:
         scores: Scores = shares @ evidence / shares.sum()
         if query.specific.any():
             scores = np.maximum(scores, _SPECIFIC_SHARE * evidence[query.specific].min(axis=0))
+        scores /= np.interp(len(scores), [*_LIKELY_BY_PASSAGES], [*_LIKELY_BY_PASSAGES.values()])
         if len(query.subject):
             # A passage that has the question's very name, or stands under a heading that means it.
             stated = (in_heading > 0) | (in_text > 0) & query.literal[:, None]
             obvious = (query.subject @ stated).all(axis=0)
-            scores[obvious] = np.maximum(scores[obvious], LIKELY + scores[obvious] / 10)
+            scores[obvious] = np.maximum(scores[obvious], 1 + scores[obvious] / 10)
         return scores
 
     def _evidence(self, query: Query) -> tuple[Scores, Scores]:
