@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator
 from decimal import Decimal
+from itertools import pairwise
 from typing import NamedTuple
 
 from uptier.review.checks.numerals import ORDINAL, Numeral, number_of, numerals_in
 
 DOLLARS = "$"
 """Of no stated country."""
-_DOLLAR_CODES = ("USD", "CAD", "AUD", "NZD", "HKD", "SGD", "TWD")
+DOLLAR_CODES = ("USD", "CAD", "AUD", "NZD", "HKD", "SGD", "TWD")
 _CURRENCIES = {
     "USD": r"U\.?S\.? ?D?\.? ?\$|(?:U\.?S\.?|United States|American) dollars?|미화|미국 ?달러",
     "CAD": r"(?:C|CA|CAD|CDN|Can)\.? ?\$|Canadian dollars?",
@@ -33,7 +34,7 @@ _MEASURES = {
     "cents": r"cents?|¢|센트",
     "business days": r"(?:business|working|banking|trading)[- ]days?|(?:영업|근무|거래) ?일",
     "days": r"days?|일",
-    "weeks": r"weeks?|주일|주간|주(?= ?(?:이내|이상|전|후|내|동안|마다))",
+    "weeks": r"weeks?|주일|주간|(?<!\d{3})주(?![당식주소년차의])",
     "months": r"months?|mos?\.|개월|달|월간",
     "years": r"years?|yrs?|anniversary|개?년|주년",
     "hours": r"hours?|hrs?|시간",
@@ -54,11 +55,11 @@ _NAMED = {unit: re.compile(words, re.I) for unit, words in _UNITS.items()}
 _MONEY = "|".join(_UNITS[code] for code in _CURRENCIES)
 _QUALIFIER = (
     "additional|further|successive|consecutive|calendar|full|complete|contract|fiscal|more|subsequent|clear|"
-    "renewal|continuous|whole|lease|policy"
+    "renewal|continuous|whole|lease|policy|or"
 )
 _BEFORE = re.compile(
     rf"(?P<minus>(?<![\w%)])[-△▲]|\b(?:minus|negative) )?"
-    rf"(?:(?:(?<![a-z가-힣])|(?=[$€£¥₩]))(?P<unit>{_MONEY}) ?(?P<inner>-|\((?=\Z))?)?\Z",
+    rf"(?:(?:(?<![a-z가-힣])|(?=[$€£¥₩]))(?P<unit>{_MONEY}) ?(?P<inner>-|(?<![a-z] )\()?)?\Z",
     re.I,
 )
 _AFTER = re.compile(
@@ -66,8 +67,9 @@ _AFTER = re.compile(
     rf"(?P<unit>{'|'.join(_UNITS.values())})(?:(?<![a-z])|(?![a-z]))",
     re.I,
 )
-_COUNTRY = re.compile(rf" ?\(?({'|'.join(_DOLLAR_CODES)})\b")
+_LETTER = re.compile(r"[A-Za-z]-?\Z")
 _SHORT_SCALE = re.compile(r"(?:k|mm?|mn|bn?)\b| (?:mm|mn|bn|m)\b", re.I)
+_LAST_SCALE = re.compile("thousand|[mb]illion|[만억]", re.I)
 _NOUN = re.compile(
     r"\)? (?!(?:and|or|to|of|in|on|at|per|for|by|from|as|if|is|are|the|a|an|shall|will|may|with|each|which|that)\b)"
     r"([a-z]{2,30})\b|\)?(명|개|회|주|배|대|건|톤|평|부|세|매|인)|(x)\b",
@@ -75,17 +77,20 @@ _NOUN = re.compile(
 )
 _RESTATED = re.compile(rf" ?(?:(?:{_MONEY}|{_UNITS['%']})정? ?)?[(\[] ?(?:(?:{_MONEY}) ?)?", re.I)
 _REFERENCE = re.compile(
-    r"(?:\b(?:sections?|articles?|clauses?|paragraphs?|exhibits?|schedules?|annex|appendix|pages?|no\.)|§)"
-    r" ?(?:[\d.]+(?:\(\w+\))*,? (?:and |or |to |through )?){0,6}(?:\d+\.)*\Z|(?<![가-힣])(?:제|별표|별지) ?\Z|조의\Z",
+    r"(?:\b(?:(?:section|article|clause|paragraph|exhibit|schedule|page)s?|annex|appendix"
+    r"|(?:no|cl|sec|art|para|p)\.)|§) ?(?:[\d.]+(?:\(\w+\))*,? (?:and |or |to |through )?){0,6}"
+    r"(?:\d+\.)*(?:\d+(?:\([a-z]+\))*\()?\Z|(?<![가-힣])(?:제|별표|별지) ?\Z|\d조의?\Z",
     re.I,
 )
+_REDACTED = re.compile(r"(?:[*_●•]+ ?[\])]?|\[[^\]]{0,30}\]|XXX)[- ]{0,2}\w+")
 _ANNIVERSARY = re.compile(
     rf"\b({ORDINAL})[- ](?:\([\w ]{{1,6}}\) )?(?:(?:{_QUALIFIER}) )?(anniversary|day|month|year)", re.I
 )
 _IMPLIED = [
     (re.compile(words, re.I), Decimal(count), unit)
     for words, count, unit in (
-        (r"(?<!semi-)\bannual|\byear\b|yearly|annum|anniversary|매년|연간|해마다|[연년] ?단위", 1, "years"),
+        (r"(?<!semi-)\bannual|\byear\b|yearly|annum|anniversary", 1, "years"),
+        (r"매년|연간|해마다|[연년] ?단위", 1, "years"),
         (r"\bmonth\b|monthly|매월|매달|월 ?단위", 1, "months"),
         (r"\bweek\b|weekly|매주|일주일", 1, "weeks"),
         (r"\b(?:a|per|each) day\b|daily|하루|매일", 1, "days"),
@@ -119,7 +124,7 @@ class Amount(NamedTuple):
             counted = (self.unit or other.unit) and (self.noun or other.noun)
             return self.value == other.value and not counted
         (value, unit), (other_value, other_unit) = self._basic(), other._basic()
-        dollars = DOLLARS in (unit, other_unit) and {unit, other_unit} <= {DOLLARS, *_DOLLAR_CODES}
+        dollars = DOLLARS in (unit, other_unit) and {unit, other_unit} <= {DOLLARS, *DOLLAR_CODES}
         return value == other_value and (unit == other_unit or dollars)
 
     def _basic(self) -> tuple[Decimal, str | None]:
@@ -131,11 +136,8 @@ def amounts_in(text: str) -> list[Amount]:
     """Those that `text` spells out, in order. It is `plain`, and its dates are blanked."""
     amounts: list[Amount] = []
     for numeral in numerals_in(text):
-        amount = _with_unit(numeral, text)
-        if not amounts:
-            amounts.append(amount)
-        else:
-            amounts[-1:] = _joined(amounts[-1], amount, text)
+        amount = _with_unit(numeral, text, amounts[-1].end if amounts else 0)
+        amounts[-1:] = _joined(amounts[-1], amount, text) if amounts else [amount]
     return amounts
 
 
@@ -143,59 +145,53 @@ def implied_in(text: str, amounts: list[Amount]) -> Iterator[Amount]:
     """What `text` says besides its `amounts`: "annually", "the fifth anniversary", "1년 6개월"."""
     rest = list(text)
     for amount in amounts:
+        if (
+            not amount.unit
+            and amount.start
+            and text[amount.start - 1] + text[amount.end : amount.end + 1] == "()"
+        ):
+            yield amount._replace(value=-amount.value)  # as accounts write a loss
         rest[amount.start : amount.end] = " " * (amount.end - amount.start)
     for match in _ANNIVERSARY.finditer(text):
         rest[match.start() : match.end()] = " " * len(match[0])
         yield Amount(number_of(match[1]), _unit(match[2]), *match.span())
-    unread = "".join(rest)
+    unread = _REDACTED.sub("", "".join(rest))
     for pattern, count, unit in _IMPLIED:
         if found := pattern.search(unread):
             yield Amount(count, unit, *found.span())
-    for first, second in zip(amounts, amounts[1:], strict=False):
+    for first, second in pairwise(amounts):
         if (first.unit, second.unit) == ("years", "months") and second.start - first.end <= len(", and "):
             yield Amount(first.value * 12 + second.value, "months", first.start, second.end)
 
 
 def _unit(words: str) -> str:
-    return (
-        next(unit for unit, pattern in _NAMED.items() if pattern.fullmatch(words) or unit == words)
-        if not words.startswith("주") or words == "주년"
-        else "weeks"
-    )
+    return next(unit for unit, pattern in _NAMED.items() if pattern.fullmatch(words))
 
 
-def _with_unit(numeral: Numeral, text: str) -> Amount:
+def _with_unit(numeral: Numeral, text: str, taken: int) -> Amount:
+    """The text up to `taken` belongs to the amount before."""
     value, start, end, fraction = numeral
-    if _REFERENCE.search(text, max(0, start - 60), start):
+    if _REFERENCE.search(text, max(0, start - 60), start) and not _AFTER.match(text, end):
         return Amount(value, None, start, end, reference=True)
-    before = _BEFORE.search(text, max(0, start - 28), start)
-    assert before, "it matches the empty string"
-    # In "5원 3개월" and "5 dollars 3 times", the currency belongs to the number before.
-    taken = re.search(r"[\d만억천백] ?\Z", text[max(0, before.start() - 2) : before.start()])
-    unit = _unit(before["unit"]) if before["unit"] and not (taken and before["unit"].isalpha()) else None
-    if unit and before["inner"] == "(" and before["unit"].isalpha():  # "five dollars (5)"
-        before = None
+    before = _BEFORE.search(text, max(taken, start - 28), start) if taken <= start else None
+    currency = _unit(before["unit"]) if before and before["unit"] else None
     if before and (before["minus"] or before["inner"]) and not text.startswith("-", end):
         value = -value
-    scale = _SHORT_SCALE.match(text, end)
-    if scale and (
-        unit or ((named := _AFTER.match(text, scale.end())) and _unit(named["unit"]) in _CURRENCIES)
-    ):
-        value, end = value * number_of(scale[0]), scale.end()
-    if unit:
-        country = _COUNTRY.match(text, end)
-        return Amount(
-            value,
-            country[1] if country and unit == DOLLARS else unit,
-            before.start() if before else start,
-            end,
-        )
-    if after := _AFTER.match(text, end):
-        return Amount(value, _unit(after["unit"]), start, after.end())
+    if scale := _SHORT_SCALE.match(text, end):
+        named = _AFTER.match(text, scale.end())
+        if currency or (named and _unit(named["unit"]) in _CURRENCIES):
+            value, end = value * number_of(scale[0]), scale.end()
+    after = _AFTER.match(text, end)
+    unit = _unit(after["unit"]) if after else None
+    if before and currency:
+        unit = unit if currency == DOLLARS and unit in DOLLAR_CODES else currency
+        return Amount(value, unit, before.start(), end)
+    if after:
+        return Amount(value, unit, start, after.end())
     if fraction:
         return Amount(value * 100, "%", start, end)
     noun = _NOUN.match(text, end)
-    in_name = bool(re.search("[A-Za-z]-?\\Z", text[max(0, start - 2) : start]))
+    in_name = bool(_LETTER.search(text, max(0, start - 2), start))
     return Amount(value, None, start, end, noun[noun.lastindex or 0] if noun else None, in_name)
 
 
@@ -218,6 +214,10 @@ def _joined(first: Amount, second: Amount, text: str) -> list[Amount]:
         if first.agrees_with(second):
             return [second._replace(start=first.start)]
         return [first, second._replace(restates=first.value if first.unit == second.unit else None)]
-    if not first.unit and not first.reference and between in ("-", "~", " to ", " or ", " - ", " ~ "):
-        return [first._replace(unit=second.unit), second]
+    if not first.reference and between.strip() in ("-", "~", "to", "or") and not (first.unit and second.unit):
+        # The ends of a range share their unit, and in "$1-2 million" their scale.
+        scale = _LAST_SCALE.search(text, second.start, second.end)
+        if scale and first.value * number_of(scale[0]) < second.value:
+            first = first._replace(value=first.value * number_of(scale[0]))
+        return [first._replace(unit=first.unit or second.unit), second]
     return [first, second]

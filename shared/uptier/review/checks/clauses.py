@@ -22,8 +22,9 @@ _CANDIDATE = re.compile(
     r"""
     (?=[\dASCEI제부별이본]) (?<![\w.,$/§-])
     (?: (?: (?P<word> ARTICLE|Article|SECTION|Section|CLAUSE|Clause ) [ \t]+ )?
-        (?P<number> \d\d? (?:\.\d\d?){0,4}+ | (?<=[ \t])(?<![^ENen][ \t]) [IVX]{1,6} ) (?P<dot>\.)?+
-        (?= [*]{0,2} (?: \s* [-:\u2013\u2014] )? \s* (?:\(\w\)\s*)? [*"“\[]{0,2} (?P<title> (?<![\dIVX])[A-Z] | (?<=\s)[가-힣] ) )
+        (?P<number> \d\d? (?:\.\d\d?){0,4}+ | (?<=[ \t]) [IVX]{1,6}+ ) (?P<dot>\.)?+
+        (?= [*]{0,2} (?: \s* [-:\u2013\u2014] )? \s* (?:\(\w\)\s*)? [*"“\[]{0,2}
+            (?P<title> (?<![\dIVX])[A-Z] | (?<=\s)[가-힣] ) )
       | (?P<annex> (?:EXHIBIT|Exhibit|SCHEDULE|Schedule|ANNEX|Annex|APPENDIX|Appendix|ATTACHMENT|Attachment)
                    [ \t]+ ["“]? (?:[A-Z]|[IVX]{1,5}|\d\d?) (?:[-.]\d\d?)?+ \b )
         (?= ["”*]* [ \t]* (?: \n | [-:\u2013\u2014.]?[ \t]+[A-Z] | [-\u2013\u2014][ \t]*[A-Z] ) )
@@ -165,7 +166,7 @@ class _Outline:
         ended = not line or line[-1] in '.:;"”)]다' or line.isupper()
         clear = starts_line and (apart or ended or len(line) < 50)
         if match["number"]:
-            self._numbered(match, clear, starts_line or ended or before.endswith("  "))
+            self._numbered(match, clear, starts_line or ended or before.endswith("  ") or line[-4:].isupper())
         elif match["close"]:
             self._add(match, None)
         elif match["article"] and (
@@ -205,7 +206,11 @@ class _Outline:
         follows = _follows(self.number, number)
         titled = bool(_TITLE.match(self.text, match.start("title")))
         if word or len(number) > 1:
-            if not (clear or (follows and (after_gap or titled))):
+            # One heading that is missed must not take the rest of its paragraph with it.
+            soon = bool(self.number) and self.number < number <= (self.number[0] + 1, 3)
+            if not (clear or (follows and titled) or ((follows or soon) and after_gap)):
+                return
+            if not (word or follows) and self.text.count("\n", match.end(), match.start("title")) > 1:
                 return
             if not (word or follows or titled or self.text[match.start("title")].isascii() or not self.named):
                 return
@@ -226,11 +231,15 @@ class _Outline:
 
     def _is_clause(self, match: re.Match[str], number: int, clear: bool, titled: bool, follows: bool) -> bool:
         """A bare "3." may be a clause, an item of a list within one, or the end of a sentence."""
-        if self.named or not (match["dot"] or (titled and follows and clear)) or not (clear or follows):
+        sure = titled and follows and clear
+        if not (sure or (match["dot"] and (clear or follows))):
             return False
+        in_list = number == self.item + 1
+        if self.named:
+            self.item = number
+            return sure and not in_list
         if not self.number:
             return True
-        in_list = number == self.item + 1
         if (
             in_list
             and number == 1

@@ -29,7 +29,8 @@ _KOREAN_DAY = r"(?P<month>\d\d?) ?[월月] ?(?:(?P<day>\d\d?|말) ?[일日]|(?P<
 _FORMS = [
     re.compile(form, re.I)
     for form in (
-        r"(?<![\d.])(?P<year>[12]\d{3}|'\d\d) ?(?P<by>[-./]) ?(?P<month>\d\d?) ?(?P=by) ?(?P<day>\d\d?)(?!\d)",
+        r"(?<![\d.])(?P<year>[12]\d{3}|'\d\d) ?(?P<by>[-./]) ?"
+        r"(?P<month>\d\d?) ?(?P=by) ?(?P<day>\d\d?)(?!\d)",
         rf"(?<!\d)(?P<year>\d{{4}}|\d\d) ?[년年] ?{_KOREAN_DAY}",
         rf"{_MONTH}{_GAP}(?:the )?{_DAY}{_IN_YEAR}",
         rf"{_DAY}{_OF}{_MONTH}{_IN_YEAR}",

@@ -24,7 +24,7 @@ class Index:
         self._block_starts = array("q", accumulate(map(len, blocks), initial=0))
 
     def places(self, key: str, within: Span) -> Iterator[list[Span]]:
-        """Each place of `key`, in order, as the stretches of text between the furniture that it leaves out."""
+        """Each place of `key`, in order, as stretches of text between the furniture that it omits."""
         low, high = map(self._in_key, within)
         for start in self._starts(key, low, high):
             whole = self._key.startswith(key, start)

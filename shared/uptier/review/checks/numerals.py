@@ -47,33 +47,34 @@ _SCALE = r"(?:thousand|lakh|million|crore|billion|trillion)s?\b"
 _PART = rf"(?:a|{_DIGIT_WORD})[- ](?:{'|'.join(_PARTS)})s?\b(?![- ]part)"
 _DIGITS = r"(?:\d{1,3}(?:,\d{3}){1,7}(?!\d)|\d{1,2}(?:,\d\d){1,3},\d{3}(?!\d)|\d{1,24})(?:\.\d{1,12})?"
 _STEP = "[십拾백百천千阡]"
-_KOREAN_SCALE = (
-    r"(?:[만萬](?![큼료기을에])|[억億]|조(?= ?(?:원|달러|[\d,]{1,5}[천백십]?억|[\d천백 ]{2,8}억)))"
-)
+_KOREAN_SCALE = r"(?:[만萬](?![큼료기을에])|[억億]|조(?= ?(?:원|달러|[\d,천백십 ]{1,8}억)))"
 _KOREAN_GROUP = rf"{_DIGITS} ?(?:{_STEP} ?{_KOREAN_SCALE}|{_STEP}|{_KOREAN_SCALE})"
 _SPELT = f"[{_SINO}십백천만억조壹貳參四五六七八九拾百千阡萬億]"
 ORDINAL = rf"(?:(?:twenty|thirty)[- ]?)?(?:{_ORDINALS.replace(' ', '|')}|thirtieth)"
 
-_NUMERAL = re.compile(
-    rf"""
-      (?P<korean> (?<![\d.]) {_KOREAN_GROUP.replace(" ", "[ ]")} (?: [ ]? {_KOREAN_GROUP.replace(" ", "[ ]")} ){{0,8}}
-                  (?: [ ]? {_DIGITS} (?=[ ]?(?:원|달러)) )? )
-    | (?<![\d./]) (?: (?P<whole>\d{{1,3}}) [- ]{{1,2}} )? (?P<over>\d{{1,3}}) / (?P<under>1,000|[1-9]\d{{0,4}}) (?![\d/])
-    | (?P<european> (?<![\d.,]) \d{{1,3}} (?: (?:\.\d{{3}}){{1,6}} ,\d\d? | (?:\.\d{{3}}){{2,6}} | ,\d\d?(?=[ ]?[%€]) ) (?!\d) )
-    | (?P<digits> (?: (?<!\d) {_DIGITS} | (?<![\w.])\.\d{{1,12}} ) (?!\d) (?: [- ]? {_SCALE} )? )
-    | \b (?P<words> (?: {_TO_999} | a(?=[ ]{_SCALE}) ) (?: [ ] {_SCALE} (?: ,?[ ](?:and[ ])? {_TO_999} )? ){{0,5}} )
-      (?! [- ] (?:{"|".join(_PARTS)})s?\b(?![- ]part) )
-      (?: [- ]and[- ] (?P<and_part> {_PART} ) (?P<part_scale> [ ]{_SCALE} )?
-        | [ ]point (?P<decimals> (?:[ ](?:zero|{_DIGIT_WORD})\b){{1,6}} ) (?P<point_scale> [ ]{_SCALE} )? )?
-    | \b (?P<part> {_PART} | half\b ) (?: [ ]of[ ]one(?=[ ]per) | [ ]an?\b )?
-    | (?P<spelt> (?: (?<![가-힣\d]) | (?<=[금金]) ) (?!일금|만일|이[ ]|사원|구원|일원|조원|이주|일일|오일)
-        (?: {_SPELT}{{1,16}} (?: (?<=[만억조천백])[ ]{_SPELT}{{1,16}} ){{0,5}}
-            (?=[ ]?(?:원|圓|달러|퍼센트|개월|년|주일|분의)|일|[ ]일(?!부|체|정|반))
-          | (?<=분의[ ]) {_SPELT}{{1,3}}?(?=[을를에로의으]|\b)
-          | (?:한|두|세|석|네|넉|다섯|여섯|열두|열)(?=[ ]?(?:달(?!러)|배(?![상송당])|시간)) ) )
-    """,
-    re.VERBOSE | re.IGNORECASE,
+_FORMS = (
+    # 3억 5천만
+    rf"(?<![\d.]){_KOREAN_GROUP}(?: ?{_KOREAN_GROUP}){{0,8}}(?: ?{_DIGITS}(?= ?(?:원|달러)))?",
+    # 1 1/2
+    r"(?<![\d./])(?:(?P<whole>\d{1,3})[- ]{1,2})?(?P<over>\d{1,3})/(?P<under>1,000|[1-9]\d{0,4})(?![\d/])",
+    # 1.500,25
+    r"(?<![\d.,])(?P<european>\d{1,3}(?:(?:\.\d{3}){1,6},\d\d?|(?:\.\d{3}){2,6}|,\d\d?(?= ?[%€])))(?!\d)",
+    # 1.5 million
+    rf"(?:(?<!\d){_DIGITS}|(?<![\w.])\.\d{{1,12}})(?!\d)(?:[- ]?{_SCALE})?",
+    # one-half of one per cent
+    rf"\b(?P<part>{_PART}|half\b)(?: of one(?= per)| an?\b)?(?P<of_scale> {_SCALE})?",
+    # two hundred and ten; two and a half million; two point five
+    rf"\b(?P<words>(?:{_TO_999}|a(?= {_SCALE}))(?: {_SCALE}(?:,? (?:and )?{_TO_999})?){{0,5}})"
+    rf"(?:(?:[- ]and[- ](?P<and_part>{_PART})| point(?P<decimals>(?: (?:zero|{_DIGIT_WORD})\b){{1,6}}))"
+    rf"(?P<scale> {_SCALE})?)?",
+    # 삼억오천만. Its syllables make other words too, so it counts only before a unit.
+    r"(?:(?<![가-힣\d])|(?<=[금金]))(?!일금|만일|이 |사원|구원|일원|조원|이주|일일|오일)"
+    rf"{_SPELT}{{1,32}}(?:(?<=[만억조천백]) {_SPELT}{{1,32}}){{0,5}}"
+    r"(?= ?(?:원|圓|달러|퍼센트|개월|년|주일|분의)|일| 일(?!부|체|정|반))",
+    rf"(?<=분의 ){_SPELT}{{1,3}}?(?=[을를에로의으]|\b)",
+    r"(?<![가-힣])(?:한|두|세|석|네|넉|다섯|여섯|열두|열)(?= ?(?:달(?![러성])|배(?![상송당분정])|시간))",
 )
+_NUMERAL = re.compile("|".join(_FORMS), re.I | re.A)
 _NAMES = sorted([*_VALUES, *_STEPS, *_SCALES], key=len, reverse=True)
 _PIECE = re.compile(rf"[\d.]+|{'|'.join(_NAMES)}")
 
@@ -88,7 +89,7 @@ class Numeral(NamedTuple):
 def numerals_in(text: str) -> Iterator[Numeral]:
     """`text` is `plain`."""
     for match in _NUMERAL.finditer(text):
-        fraction = bool(match["part"] or (match["over"] and not match["whole"]))
+        fraction = bool(match["part"] or match["over"]) and not (match["whole"] or match["of_scale"])
         yield Numeral(_value(match), *match.span(), fraction)
 
 
@@ -112,15 +113,14 @@ def _value(match: re.Match[str]) -> Decimal:
         return int(match["whole"] or 0) + Decimal(match["over"]) / number_of(match["under"])
     if match["european"]:
         return Decimal(match["european"].replace(".", "").replace(",", "."))
+    scale = number_of(match["scale"] or match["of_scale"] or "1")
     if match["part"]:
-        return _part(match["part"])
+        return _part(match["part"]) * scale
     if match["and_part"]:
-        return (number_of(match["words"]) + _part(match["and_part"])) * (
-            number_of(match["part_scale"] or "1")
-        )
+        return (number_of(match["words"]) + _part(match["and_part"])) * scale
     if match["decimals"]:
         decimals = "".join(str(number_of(word)) for word in match["decimals"].split())
-        return (number_of(match["words"]) + Decimal(f".{decimals}")) * number_of(match["point_scale"] or "1")
+        return (number_of(match["words"]) + Decimal(f".{decimals}")) * scale
     return number_of(match[0])
 
 

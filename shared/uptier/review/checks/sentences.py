@@ -49,6 +49,7 @@ _LABEL = re.compile(r"(?:[A-Z][\w/.]*(?: \w+){0,2}|[가-힣][가-힣 ]{0,10}) ?:
 _LEADS_IN = re.compile(
     r"(?:[:\u2014\u2013-]|\b(?:not|shall|will|may|to|if|of|that|and)|following\b[^.]{0,120}\.|follows\.)\Z|각\s?[호목]|다음과\s?같|다음의|아래"
 )
+_LIST_IN_LINE = re.compile(r":\s+(\([ai1A]\))")
 _FIRST = ("a", "A", "i", "I", "1", "가")
 
 
@@ -73,6 +74,10 @@ class Sentences:
                     return self._trimmed(start)
         return self._trimmed(last) if last == len(self._text) else None
 
+    def run_on(self, end: int, start: int) -> bool:
+        """Whether one sentence holds both the words that stop at `end` and those from `start`."""
+        return self.start_of(start, start - end) is None
+
     def lead_in(self, start: int) -> Span | None:
         """If the sentence at `start` is an item of a list, the sentence that introduces the list."""
         if not (item := _STARTS_ITEM.match(self._text, start)) or "①" <= item[0] <= "⑳":
@@ -87,9 +92,9 @@ class Sentences:
                     return earlier, end
                 if after[0] == marker or marker.strip("().") not in ("i", "v", "x"):
                     return None
-            elif inline := re.search(r":\s+(\([ai1A]\))", self._text[earlier:end]):
-                if not before and _opens_list(inline[1], marker, ""):
-                    return earlier, earlier + inline.start() + 1
+            inline = _LIST_IN_LINE.search(self._text, earlier, end)
+            if inline and not before and _opens_list(inline[1], marker, ""):
+                return earlier, inline.start() + 1
             if _STARTS_HEADING.match(self._text, earlier):
                 break
             following = earlier
@@ -170,7 +175,15 @@ class Sentences:
 
 
 def _is_row(line: str) -> bool:
-    return line.startswith("|") or " | " in line or "\t" in line.strip()[8:] or line.strip().count("\t") > 1
+    """Of a table, or a rule across the page."""
+    ruled = len(line) > 4 and not line.strip("-=_ ")
+    return (
+        ruled
+        or line.startswith("|")
+        or " | " in line
+        or "\t" in line.strip()[8:]
+        or line.strip().count("\t") > 1
+    )
 
 
 def _opens_list(marker: str, wanted: str, previous: str) -> bool:

@@ -15,37 +15,48 @@ _NOT = r"(?:not|no|never|neither|nor|none|nothing|nobody|cannot|without)"
 NEGATION = re.compile(
     rf"\b(?:{_NOT}|non|unless|except)\b(?!\. ?\d)|n['\u2019]t\b"
     r"|\b(?:un(?!der|til|it|i[foqv])|non|ir(?=re)|il(?=l[ei]g)|in(?=valid|eligible|applicable))[a-z]{3}"
-    r"|않|아니|아닌|아님|없|못[하한할함해 ]|금지|제외|불가(?!항력)|(?<![가-힣])(?:안 ?[된되됩됨]|[미불비무](?=[지이허공독배능효상납]))",
+    r"|않|아니|아닌|아님|없|못[하한할함해 ]|금지|제외|불가(?!항력)"
+    r"|(?<![가-힣])(?:안 ?[된되됩됨]|[미불비무](?=[지이허공독배능효상납]))",
     re.I,
 )
 _AUXILIARY = r"(?:shall|will|may|must|can|could|would|should|is|are|was|were|be|has|have|had|do|does|did)"
 _NEGATED_BEFORE = re.compile(
     rf"(?:\b(?<!\bor )(?:{_NOT}|unless|except)|n't)(?: (?:be|to|have))?[ \"“'(\[]{{1,3}}\Z"
-    rf"|\bnon[- ]{{0,2}}\Z|\bno (?:event|case|circumstances?|time|way),? (?:{_AUXILIARY} (?:either |the |any )?)?\Z"
+    rf"|\bnon[- ]{{0,2}}\Z"
+    rf"|\bno (?:event|case|circumstances?|time|way),? (?:{_AUXILIARY} (?:either |the |any )?)?\Z"
     r"|(?<![가-힣])[미불비무부안못] ?\Z|(?<![지환의선후])[미불]\Z",
     re.I,
 )
 _NEGATED_SUBJECT = re.compile(r"\b(?:neither|no|nor|nothing|none of)(?: [\w']+){1,3} \Z", re.I)
 _STARTS_WITH_VERB = re.compile(rf"{_AUXILIARY}\b", re.I)
-_ENDS_WITH_VERB = re.compile(rf"\b(?:{_AUXILIARY}|or|and|but|agrees?)\Z", re.I)
+_UNFINISHED = re.compile(
+    rf"\b(?:{_AUXILIARY}|or|and|but|that|which|if|with|of|to|in|under|at|for|by|agrees?)\Z", re.I
+)
 _NEGATION_NEXT = re.compile(
     rf"(?:,? (?:however|also|therefore),?)? (?:(?:in|under|at) (?=no ))?{_NOT}\b", re.I
 )
 _NEGATED_AFTER = re.compile(
     r"(?:not|n?'t|less)\b"
     r"|(?:[가-힣]{0,4}| ?(?:하지|되지|할|될|하여서는|해서는)) ?(?:수[는가도]? ?)?"
-    r"(?:없|않|아니(?!면)|아닌|아님|아닙|못[하한할함해합 ]|안 ?[된되됩됨]|불가(?!항력|피)|금지[된한됩합되하])",
+    r"(?:없|않|아니(?!면)|아닌|아님|아닙|못[하한할함해합 ]"
+    r"|안 ?[된되됩됨]|불가(?!항력|피)|금지[된한됩합되하])",
     re.I,
 )
 _MEANING_PREFIX = re.compile(r"(?:un|non|in|im|ir|il|dis|mis|anti|sub|a|ab|de)", re.I)
 _FIGURE = re.compile(
     r"""
-      (?P<date> \d{4} \.[ ]? \d\d? \.[ ]? \d\d? (?!\d) )
-    | (?P<minus> (?<![\w%)\].-]) [-△▲] (?=[$€£¥₩]?\.?\d) (?!\d+-(?!\d)) | (?<=[$€£¥₩]) [-(] (?=\d) )
+      (?P<date> \d{4} \.[ ] \d\d? \.[ ] \d\d? (?!\d) )
+    | (?P<minus> (?<![\w%)\].-]) [-△▲] (?=[$€£¥₩]?\.?\d) (?!\d+-(?!\d))
+               | (?<=[$€£¥₩]) [-(] (?=\d) | \( (?=\d{1,3}(?:,\d{3})+(?:\.\d+)?\)) )
     | (?P<number> (?: (?<![\w.)\]]) \. )? \d+ (?: ,[ ]?\d{3}(?!\d) | [.,/:]\d+ )* )
     | [%‰$€£¥₩₹¢<>≤≥±☐☑☒]
     """,
     re.VERBOSE,
+)
+_MAY_END_IN_NUMERAL = re.compile(
+    r"(?:[\d일이삼사오육칠팔구십백천만억조]|\b(?:a|and|point|one|two|three|four|five|six|seven|eight|nine|ten)"
+    r"|ty|teen|eleven|twelve|hundred|thousand|illion)[-, ]{0,2}\Z",
+    re.I,
 )
 _THOUSANDS = re.compile(r", ?(?=\d{3}(?!\d))")
 _WHOLE_WORDS_UP_TO = 24
@@ -77,7 +88,7 @@ def _cut_negation(before: str, source: str, after: str) -> str | None:
         _STARTS_WITH_VERB.match(source) and _NEGATED_SUBJECT.search(before)
     ):
         return "The quote starts just after a negation in the document."
-    if _NEGATED_AFTER.match(after) or (_NEGATION_NEXT.match(after) and _ENDS_WITH_VERB.search(source[-8:])):
+    if _NEGATED_AFTER.match(after) or (_NEGATION_NEXT.match(after) and _UNFINISHED.search(source[-8:])):
         return "The quote stops just before a negation in the document."
     return None
 
@@ -99,14 +110,8 @@ def _changed_figure(quote: str, before: str, source: str, after: str) -> str | N
     return None
 
 
-_NUMERAL_EDGE = re.compile(
-    r"(?:\d|[일이삼사오육칠팔구십백천만억조]|\b(?:a|and|point)|ty|one|two|three|four|five|six|seven|eight|nine|ten|teen|elve|eleven|hundred|thousand|illion)[-, ]{0,2}\Z",
-    re.I,
-)
-
-
 def _within_numeral(left: str, right: str) -> bool:
-    if not _NUMERAL_EDGE.search(left[-10:]):
+    if not _MAY_END_IN_NUMERAL.search(left[-10:]):
         return False
     return any(numeral.start < len(left) < numeral.end for numeral in numerals_in(left + right))
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from uptier.errors import CheckError
-from uptier.review.checks.amounts import DOLLARS, Amount, amounts_in, implied_in
+from uptier.review.checks.amounts import DOLLAR_CODES, DOLLARS, Amount, amounts_in, implied_in
 from uptier.review.checks.dates import Day, Written, dates_in, reached_from, with_years
 from uptier.review.checks.spelling import plain
 from uptier_schemas.reviews import Question
@@ -20,7 +20,7 @@ _YES_NO = re.compile(
     r"|no|n|false|아니오|아니요|아니다|아닙니다|아님|없음|없다|없습니다)(?:\W*\Z|\s*[,.;:(]| -)",
     re.I,
 )
-_LIST_NUMBER = re.compile(r"(?:^|(?<=[;:,.] )|(?<=and )|(?<=or ))(?:\(?\d\d?\)|\d\d?\.)(?= \D)")
+_LIST_NUMBER = re.compile(r"(?:^|(?<=[;:,.] )|(?<=and )|(?<=or ))(?:\(?\d\d?\)|\d\d?\.)(?= \S)")
 
 
 class _Checked(NamedTuple):
@@ -118,7 +118,9 @@ class _Evidence:
             number == day.year for _, reached in self._reached for day in reached
         )
 
-    def doubt_about(self, source: Amount) -> str | None:
+    def doubt_about(self, wanted: Amount, source: Amount) -> str | None:
+        if source.unit == DOLLARS and wanted.unit in DOLLAR_CODES and wanted.unit != "USD":
+            return f"The quoted text does not say that its dollars are {wanted.unit}."
         for amount in self._read[1]:
             if amount.restates is not None and source.value in (amount.value, amount.restates):
                 words, digits = _decimal(amount.restates), _decimal(amount.value)
@@ -164,11 +166,10 @@ def _number(value: str, evidence: _Evidence) -> _Checked:
         raise CheckError(f"The answer {_shown(value)} is not one number.")
     wanted = amounts[0]
     source = evidence.source_of_amount(wanted, value)
-    unit = source.unit if wanted.unit in (None, DOLLARS) and source.unit else wanted.unit or wanted.noun
-    unit = "USD" if unit == DOLLARS else unit
-    if wanted.unit == DOLLARS and unit == "cents":
-        unit = "USD"
-    return _Checked(_decimal(wanted.value), unit, evidence.doubt_about(source))
+    unit = wanted.unit or source.unit or wanted.noun
+    if unit == DOLLARS:
+        unit = source.unit if source.unit in DOLLAR_CODES else "USD"
+    return _Checked(_decimal(wanted.value), unit, evidence.doubt_about(wanted, source))
 
 
 def _text(value: str, evidence: _Evidence) -> _Checked:
@@ -178,10 +179,12 @@ def _text(value: str, evidence: _Evidence) -> _Checked:
     amounts = amounts_in(rest)
     for amount in amounts:
         words = rest[amount.start : amount.end]
-        if amount.unit:
-            notes.append(evidence.doubt_about(evidence.source_of_amount(amount, words)))
-        # A number in words with no unit is mostly no amount: "one of the parties".
-        elif not amount.reference and any(map(str.isdigit, words)) and not evidence.mentions(amount.value):
+        in_digits = any(map(str.isdigit, words))
+        if amount.unit and (in_digits or amount.unit != "%" or re.search("cent|퍼센트|분의", words)):
+            notes.append(evidence.doubt_about(amount, evidence.source_of_amount(amount, words)))
+        elif amount.unit or amount.reference or not (in_digits or amount.value > 10):
+            continue  # "half of it", "Section 5" and "one of the parties" state no figure.
+        elif not evidence.mentions(amount.value):
             raise CheckError(f"The number {words} is not in the quoted text.")
     for written in dates:
         if not written.readings[0].month and not evidence.mentions(Decimal(written.readings[0].year or 0)):
