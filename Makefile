@@ -3,10 +3,14 @@ PYTHON ?= $(firstword $(foreach name,python3 python3.14 python3.13 python3.12 py
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: demo test test-live bench docs
+.PHONY: demo demo-review test test-live bench docs
 
 demo: .venv/installed examples/shop/shop.db
 	cd examples/shop && ../../$(BIN)/uptier run "Which city has the highest total order amount in the shop database?"
+
+demo-review: .venv/installed
+	cd examples/review && ../../$(BIN)/uptier review contracts --questions questions.yaml
+	cd examples/review && ../../$(BIN)/uptier review contracts --questions questions.yaml --out review.xlsx
 
 test: .venv/installed-dev
 	$(BIN)/ruff check .

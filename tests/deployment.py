@@ -51,6 +51,7 @@ class Deployment:
             # For the workers, "off" only keeps them from loading a bundle at once.
             "router": {"mode": "off", "timeout_seconds": 30},
             "workers": dict(QUICK),
+            "review": {"batch_seconds": 0.3},
             "memory": {
                 "embedder": write_embedder(self.folder / "embedder"),
                 "index_folder": "index",

@@ -21,6 +21,7 @@ SECTIONS = {
     "`[short_term]`": config.ShortTermConfig,
     "`[memory]`": config.MemoryConfig,
     "`[memory.days]`": config.MemoryDays,
+    "`[review]`": config.ReviewConfig,
     "`[workers]`": config.WorkerConfig,
 }
 

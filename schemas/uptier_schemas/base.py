@@ -1,9 +1,11 @@
 """What every contract has in common."""
 
 from decimal import Decimal
+from hashlib import sha256
 from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
+from pydantic_core import to_json
 
 
 class Contract(BaseModel):
@@ -15,9 +17,15 @@ class Contract(BaseModel):
     )
 
 
+Amount = Decimal | int | float | str
+"""Of dollars, as a caller may give it."""
 Usd = Annotated[Decimal, Field(ge=0)]
 Money = Annotated[Decimal, PlainSerializer(float, when_used="json")]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")]
+
+
+def digest(*content: object) -> str:
+    return sha256(to_json(content)).hexdigest()[:32]
 
 
 def well_formed(text: str) -> str:

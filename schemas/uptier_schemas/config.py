@@ -214,6 +214,19 @@ class MemoryConfig(Contract):
     days: MemoryDays = Field(default_factory=MemoryDays)
 
 
+class ReviewConfig(Contract):
+    """Document reviews."""
+
+    budget_usd: Usd = Field(Decimal(100), description="A review waits rather than risk spending more.")
+    min_tier: str | None = Field(
+        None, description="The tier of the first look. Unset: the lowest, or the larger default local model."
+    )
+    questions_per_call: int = Field(
+        24, ge=1, description="At most. Fewer where replies must be short, and one on a `constrained` tier."
+    )
+    batch_seconds: float = Field(30, ge=0.05, description="How often Message Batches are sent and polled.")
+
+
 class Addresses(Contract):
     """Where the servers listen."""
 
@@ -246,6 +259,7 @@ class Config(Contract):
     router: RouterConfig = Field(default_factory=RouterConfig)
     short_term: ShortTermConfig = Field(default_factory=ShortTermConfig)
     memory: MemoryConfig = Field(default_factory=MemoryConfig)
+    review: ReviewConfig = Field(default_factory=ReviewConfig)
     workers: WorkerConfig = Field(default_factory=WorkerConfig)
 
     path: Path | None = None

@@ -3,18 +3,18 @@
 import secrets
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from uptier_schemas.base import Contract
 from uptier_schemas.messages import AssistantMessage, Reply, ToolCall, ToolResult, Usage, UserMessage
 from uptier_schemas.snapshot import Bill
 
-StepKind = Literal["recall", "route", "decide", "execute"]
-QUEUE_OF = {"recall": "memory"}
+StepKind = Literal["recall", "route", "decide", "execute", "review"]
+QUEUE_OF = {"recall": "memory", "review": "execute"}
 """Any other kind of step has a queue of its own name."""
-WaitReason = Literal["budget", "outcome_unknown"]
-Purpose = Literal["work", "eval", "label", "judge", "promote"]
-"""A user's job; a case of a suite; or one reply, to label a sample, judge an answer or promote facts."""
+WaitReason = Literal["budget", "outcome_unknown", "batch"]
+Purpose = Literal["work", "eval", "review", "label", "judge", "promote"]
+"""A user's job; a case of a suite; a review's document; or one reply, to label, judge or promote facts."""
 Cap = Literal["model_calls", "tool_calls", "working_seconds", "output_tokens"]
 
 
@@ -42,6 +42,18 @@ class Ready(NamedTuple):
     step: StepId
 
 
+class Lookup(Contract):
+    """One call of a review: some questions, put to one tier, about a span of the document."""
+
+    tier: int
+    reason: str
+    start: int
+    end: int
+    questions: tuple[str, ...]
+    """Their keys."""
+    cache_seconds: int
+
+
 class StepInput(Contract):
     """What one step leaves for the next."""
 
@@ -65,6 +77,10 @@ class StepInput(Contract):
     """decide: this is the closing call of a run that has reached this cap."""
     summarise_here: bool = False
     """decide: a cheaper tier has failed to write the summary."""
+    lookup: Lookup | None = None
+    """decide: make this call, in place of the thread's next."""
+    reply_schema: dict[str, Any] | None = None
+    """decide: the lookup's own, for a small model."""
 
 
 class Affinity(NamedTuple):
@@ -114,6 +130,7 @@ class Claim:
     tenant: str
     user: str | None
     purpose: Purpose
+    review_id: str | None
     pin: int | None
     model_calls: int
     tool_calls: int
@@ -166,6 +183,7 @@ class Delegation:
     brief: UserMessage
     first: StepKind
     memories: UserMessage | None
+    input: StepInput | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -218,7 +236,7 @@ class Retry:
 
 @dataclass(frozen=True, slots=True)
 class Wait:
-    """The step needs a person."""
+    """The step needs a person, or the result of a batch."""
 
     reason: WaitReason
     note: str

@@ -1,15 +1,21 @@
 """A review: documents down the side, questions along the top, and a checked answer in each cell."""
 
 from datetime import datetime
+from pathlib import Path
 from typing import Literal
 
-from uptier_schemas.base import Contract, Money
+from pydantic import Field
+
+from uptier_schemas.base import Contract, Money, Usd
+from uptier_schemas.runs import Label
 
 MAX_DOCUMENTS = 10_000
 MAX_QUESTIONS = 500
 
 QuestionType = Literal["text", "yes/no", "date", "number", "choice"]
-CellStatus = Literal["found", "not present", "unclear", "needs review"]
+Said = Literal["found", "not present", "unclear"]
+"""What a model may say. Only a check can say that a cell needs review."""
+CellStatus = Literal[Said, "needs review"]
 ReviewStatus = Literal["running", "waiting", "succeeded", "failed", "cancelled"]
 
 
@@ -24,6 +30,20 @@ class Question(Contract):
     def wording(self) -> str:
         """A name often says what the text leaves out: "Non-Compete: Is there a restriction on…"."""
         return self.text if self.name == self.text else f"{self.name}: {self.text}"
+
+
+class ReviewJob(Contract):
+    """The options of a review."""
+
+    user: Label | None = None
+    sample: int | None = Field(None, ge=1)
+    tier: Label | None = None
+    local_only: bool = False
+    economy: bool = False
+    priority: int = Field(-10, ge=-1000, le=1000)
+    budget_usd: Usd | None = None
+    exclude: list[Path] = []
+    """Files that are no documents, though they lie among them."""
 
 
 class Quote(Contract):
@@ -43,7 +63,7 @@ class Quote(Contract):
 class Cell(Contract):
     status: CellStatus
     value: str | None = None
-    """By the question's type: any text; "Yes" or "No"; an ISO date; a plain decimal; or one of the choices."""
+    """By the question's type: any text, "Yes" or "No", an ISO date, a plain decimal, or a choice."""
     unit: str | None = None
     """Of a number, such as "USD", "KRW", "%" or "days"."""
     quotes: tuple[Quote, ...] = ()
@@ -61,18 +81,33 @@ class Row(Contract):
     """By the name of each question, in their order. None: not answered yet."""
 
 
-class ReviewReport(Contract):
+class ReviewProgress(Contract):
     id: str
     status: ReviewStatus
     message: str | None
-    """Why it waits or has failed, and what to do."""
-    questions: tuple[Question, ...]
+    """Why it waits or has failed."""
     documents: int
+    documents_read: int
     documents_done: int
     """Those with nothing left to do, the unreadable included."""
     unreadable: int
-    cells: dict[CellStatus, int]
-    """How many are answered, by status."""
     cost_usd: Money
+    """Of the cells that no other review had paid for."""
     budget_usd: Money
     created_at: datetime
+
+
+class ReviewReport(ReviewProgress):
+    questions: tuple[Question, ...]
+    cells: dict[CellStatus, int]
+    """How many are answered, by status."""
+
+
+class Estimate(Contract):
+    documents: int
+    unreadable: int
+    cells: int
+    """Those that would have to be paid for."""
+    first_look_usd: Money
+    second_look_usd: Money
+    """On top of that, should a quarter of each document's questions go one tier up."""

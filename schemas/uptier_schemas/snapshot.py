@@ -50,6 +50,8 @@ class Tier(Contract):
     effort: str | None
     constrained: bool
     cache_ttl: Literal["auto", "5m", "1h"] = "auto"
+    batched: bool = False
+    """Its calls go in Message Batches, and `rates` are what those cost."""
 
     def bill(self, usage: Usage) -> Bill:
         rates = self.rates_for(usage.prompt_tokens)
@@ -134,6 +136,8 @@ class Snapshot(Contract):
     """A longer result is stored whole, and the model reads it in pages of this size."""
     project: Project | None = None
     """Only on the local stack."""
+    questions_per_call: int = 0
+    """Only for a review."""
 
     def lock_name(self, agent: str) -> str:
         return agent if self.lock_scope == "agent" else "*"

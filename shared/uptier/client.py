@@ -8,7 +8,7 @@ from datetime import datetime
 from decimal import Decimal
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, get_args
+from typing import TYPE_CHECKING, Any, Self, Unpack, get_args
 
 from uptier.config import load_config
 from uptier.errors import RefusedError, unknown
@@ -19,7 +19,7 @@ from uptier.routing.controls import RouterControls
 from uptier.store import controls, decisions, reports, sweeps
 from uptier.tools.definition import Tool
 from uptier.tools.registry import refuse_inside_tool_import
-from uptier_schemas.base import storable
+from uptier_schemas.base import Amount, storable
 from uptier_schemas.decisions import new_id
 from uptier_schemas.messages import Problem
 from uptier_schemas.routing import PlacedDecision
@@ -27,8 +27,7 @@ from uptier_schemas.runs import Costs, Health, Job, RunReport, RunSummary, Statu
 
 if TYPE_CHECKING:
     from uptier.memory.controls import MemoryControls
-
-Amount = Decimal | int | float | str
+    from uptier.review.controls import Options, Places, Questions, Review, Reviews
 
 
 class Client:
@@ -82,6 +81,10 @@ class Client:
         self._link.dispatch([])
         return [Run(self, run_id) for run_id in run_ids]
 
+    def review(self, places: "Places", questions: "Questions", **options: Unpack["Options"]) -> "Review":
+        """Read files, folders or S3 prefixes, and have the questions answered for each document."""
+        return self.reviews.start(places, questions, **options)
+
     def run(self, run_id: str) -> "Run":
         """A run that was submitted earlier, by this process or another."""
         return Run(self, storable(run_id).strip())
@@ -120,6 +123,12 @@ class Client:
         from uptier.memory.controls import MemoryControls  # the patterns for secrets are slow to compile
 
         return MemoryControls(self.config, self._link, self.tenant)
+
+    @property
+    def reviews(self) -> "Reviews":
+        from uptier.review.controls import Reviews
+
+        return Reviews(self.config, self._link, self.tenant)
 
     def check_config(self) -> None:
         """Raise a `ConfigError` for any mistake in the tiers, teams or tool modules. Needs no server."""

@@ -127,17 +127,18 @@ def _assign(section: Any, place: list[str], value: object) -> None:
 
 def _variables(names: list[str]) -> Iterator[str]:
     yield from names
-    for section in ("caps", "router", "short_term", "memory", "workers"):
+    for section in ("caps", "router", "short_term", "memory", "review", "workers"):
         yield from (f"{section}__{name}" for name in _settings_of(_model_at(Config, (section,))))
 
 
 def _with_local_minimums(config: Config) -> Config:
-    """The smaller default model picks specialists at random and writes wrong SQL, with no sign of trouble."""
+    """The smaller default model picks specialists and quotes at random, and writes wrong SQL, undetected."""
     agents = dict(config.agents)
     for name in (SUPERVISOR, "analyst"):
         agent = agents.get(name, AgentConfig())
         agents[name] = agent.model_copy(update={"min_tier": agent.min_tier or config.tiers[-1].name})
-    return config.model_copy(update={"agents": agents})
+    review = config.review.model_copy(update={"min_tier": config.review.min_tier or config.tiers[-1].name})
+    return config.model_copy(update={"agents": agents, "review": review})
 
 
 def _with_local_models(config: Config) -> Config:

@@ -1,13 +1,13 @@
 """Ask one tier for one reply, as a run: it is in the ledger, outlasts crashes and keeps to `local_only`."""
 
 from collections.abc import Sequence
-from hashlib import sha256
 
 from pydantic_core import to_json
 
 from uptier.errors import UptierError
 from uptier.loop.endings import say
 from uptier.purse import Plan
+from uptier_schemas.base import digest
 from uptier_schemas.decisions import Purpose
 from uptier_schemas.messages import AssistantMessage, Message, Reply
 from uptier_schemas.orders import Order
@@ -22,10 +22,6 @@ class NoVerdictError(UptierError):
     """One sample or answer cannot be judged. It is reported as such, and the others go on."""
 
     code = "no_verdict"
-
-
-def digest(*content: object) -> str:
-    return sha256(to_json(content)).hexdigest()[:32]
 
 
 def highest_permitted(tiers: Sequence[Tier], local_only: bool) -> Tier:

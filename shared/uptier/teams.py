@@ -121,7 +121,7 @@ def _settings(config: Config, name: str) -> AgentConfig:
     return settings
 
 
-def _minimum(tiers: tuple[Tier, ...], name: str | None, owner: str) -> int:
+def minimum_rank(tiers: tuple[Tier, ...], name: str | None, owner: str) -> int:
     try:
         return rank_of(tiers, name) if name else 0
     except RefusedError as error:
@@ -133,7 +133,7 @@ def _agent(name: str, settings: AgentConfig, tiers: tuple[Tier, ...], tools: lis
         name=name,
         prompt=settings.prompt or "",
         tools={tool.name: tool for tool in tools},
-        min_tier=_minimum(tiers, settings.min_tier, f"agents.{name}"),
+        min_tier=minimum_rank(tiers, settings.min_tier, f"agents.{name}"),
     )
 
 
@@ -150,7 +150,9 @@ def _tools(agent: str, settings: AgentConfig, toolbox: Toolbox, tiers: tuple[Tie
         names.append(stored.read_result.name)
     specs = [toolbox.tools[name].spec for name in dict.fromkeys(names)]
     return [
-        spec.model_copy(update={"min_tier": tiers[_minimum(tiers, spec.min_tier, f"tool {spec.name}")].name})
+        spec.model_copy(
+            update={"min_tier": tiers[minimum_rank(tiers, spec.min_tier, f"tool {spec.name}")].name}
+        )
         if spec.min_tier
         else spec
         for spec in specs

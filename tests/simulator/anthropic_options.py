@@ -48,6 +48,9 @@ def check_options(request: Request, model: Model, version: str) -> None:
         check_fields(body["output_config"], "output_config", set(), {"effort", "format"})
         if body["output_config"].get("effort") not in _EFFORTS:
             raise RejectedError(f"output_config.effort: Input should be one of {_EFFORTS[1:]}")
+        if output_format := body["output_config"].get("format"):
+            check_fields(output_format, "output_config.format", {"type", "schema"}, {"type", "schema"})
+            _check_schema(output_format["schema"])
     if "thinking" in body:
         _check_thinking(body, model)
     if "tool_choice" in body:
@@ -57,10 +60,20 @@ def check_options(request: Request, model: Model, version: str) -> None:
 def cache_settings(body: Json) -> Hashable:
     """The options that cannot change without losing the cached messages. Effort is a thinking setting."""
     return (
+        dumps(body.get("output_config", {}).get("format")),
         dumps(sorted(body.get("tool_choice", _AUTO).items())),
         dumps(sorted(body.get("thinking", {}).items())),
         body.get("output_config", {}).get("effort"),
     )
+
+
+def _check_schema(schema: Json) -> None:
+    if bounds := schema.keys() & {"minimum", "maximum", "minLength", "maxLength", "maxItems"}:
+        raise RejectedError(f"output_config.format: {bounds.pop()} is not supported")
+    if schema.get("type") == "object" and schema.get("additionalProperties") is not False:
+        raise RejectedError("output_config.format: an object needs additionalProperties: false")
+    for each in (*schema.get("properties", {}).values(), *filter(None, [schema.get("items")])):
+        _check_schema(each)
 
 
 def _check_thinking(body: Json, model: Model) -> None:

@@ -34,9 +34,7 @@ class AnthropicWire:
         self._signer = Signer()
 
     def accept(self, http: web.BaseRequest, raw: bytes, models: Mapping[str, Model]) -> Accepted:
-        key = http.headers.get("x-api-key") or http.headers.get("authorization", "").partition(" ")[2]
-        if not key or key == WRONG_KEY:
-            raise RejectedError("invalid x-api-key" if key else "x-api-key header is required", 401)
+        self.check_key(http)
         version = http.headers.get("anthropic-version", "")
         if version not in FIELDS_BY_VERSION or version.startswith("bedrock"):
             raise RejectedError(f"anthropic-version: {version!r} is not a valid version")
@@ -44,6 +42,11 @@ class AnthropicWire:
         name = body["model"]
         request = Request("anthropic", name, bool(body.get("stream")), body, http.headers)
         return self._read(request, models.get(name) or direct_model(name), version)
+
+    def check_key(self, http: web.BaseRequest) -> None:
+        key = http.headers.get("x-api-key") or http.headers.get("authorization", "").partition(" ")[2]
+        if not key or key == WRONG_KEY:
+            raise RejectedError("invalid x-api-key" if key else "x-api-key header is required", 401)
 
     def whole(self, accepted: Accepted, reply: Reply) -> Json:
         content = []
@@ -72,7 +75,7 @@ class AnthropicWire:
 
     def error(self, fault: Fault, **details: object) -> web.Response:
         request_id = new_id("req_")
-        body = {**_error_body(fault), "request_id": request_id}
+        body = {**error_body(fault), "request_id": request_id}
         return json_response(body, fault.status, {"request-id": request_id})
 
     def _read(self, request: Request, model: Model | None, version: str) -> Accepted:
@@ -100,7 +103,7 @@ class AnthropicWire:
     def _frame(self, events: list[Json], overloaded: bool) -> bytes:
         events.insert(min(2, len(events)), {"type": "ping"})
         if overloaded:
-            events.append(_error_body(self.overloaded))
+            events.append(error_body(self.overloaded))
         return b"".join([b"event: %b\ndata: %b\n\n" % (e["type"].encode(), dumps(e)) for e in events])
 
 
@@ -148,7 +151,7 @@ def _parsed_input(call: Call) -> Json:
     return parsed if isinstance(parsed, dict) else {}
 
 
-def _error_body(fault: Fault) -> Json:
+def error_body(fault: Fault) -> Json:
     fallback = "api_error" if fault.status >= 500 else "invalid_request_error"
     kind = fault.type or _ERROR_TYPES.get(fault.status, fallback)
     error: Json = {"type": kind, "message": fault.message or kind}

@@ -10,7 +10,9 @@ from typing import Self
 
 from aiohttp import web
 
-from .anthropic_wire import AnthropicWire
+from .anthropic_wire import AnthropicWire, error_body
+from .batches import PATH as BATCHES_PATH
+from .batches import Batches
 from .bedrock_wire import INVOKE_PATH, BedrockWire
 from .cache import Cache
 from .encoding import dumps
@@ -18,7 +20,7 @@ from .models import Model
 from .ollama import answer_ollama
 from .openai_wire import OpenAIWire
 from .rejection import RejectedError
-from .script import Fault, Reply, Request, Script, Usage
+from .script import Fault, Json, Reply, Request, Script, Usage
 from .server import BackgroundServer
 from .wire import Accepted, Wire, output_tokens
 
@@ -47,7 +49,8 @@ class Simulator:
         self.models = dict(models or {})
         self.record = record
         self.clock = clock
-        self._wires = {"/v1/messages": AnthropicWire(), "/v1/chat/completions": OpenAIWire()}
+        self._anthropic = AnthropicWire()
+        self._wires = {"/v1/messages": self._anthropic, "/v1/chat/completions": OpenAIWire()}
         self._bedrock = BedrockWire()
         self._script_error: BaseException | None = None
         self.reset()
@@ -67,6 +70,7 @@ class Simulator:
         self.requests: list[Request] = []
         self.rejections: list[str] = []
         self.count = 0
+        self.batches = Batches(self._answer_in_batch)
         self._bill = Decimal(0)
         self._caches: defaultdict[tuple[str, str], Cache] = defaultdict(Cache)
         self._loaded_models: set[str] = set()
@@ -81,6 +85,13 @@ class Simulator:
             raw = await http.content.read()
         except ConnectionError:  # the client died while sending, so there is no request to judge
             return web.Response(status=400)
+        if path := BATCHES_PATH.fullmatch(http.path):
+            try:
+                self._anthropic.check_key(http)
+                return await self.batches.handle(http, raw, path)
+            except RejectedError as rejection:
+                self.rejections.append(str(rejection))
+                return self._anthropic.error(rejection.fault)
         wire = self._bedrock if INVOKE_PATH.fullmatch(http.path) else self._wires.get(http.path)
         if wire is None or http.method != "POST":
             return answer_ollama(http, raw, self.models, self._loaded_models)
@@ -98,6 +109,17 @@ class Simulator:
             return _fault_response(wire, answer)
         return await _reply_response(wire, http, accepted, answer)
 
+    async def _answer_in_batch(self, http: web.BaseRequest, params: Json) -> Json:
+        try:
+            accepted = self._accept(self._anthropic, http, dumps(params))
+        except RejectedError as rejection:
+            self.rejections.append(str(rejection))
+            return {"type": "errored", "error": error_body(rejection.fault)}
+        answer = await self._answer(accepted, share=Decimal("0.5"))
+        if isinstance(answer, Fault):
+            return {"type": "errored", "error": error_body(answer)}
+        return {"type": "succeeded", "message": self._anthropic.whole(accepted, answer)}
+
     def _accept(self, wire: Wire, http: web.BaseRequest, raw: bytes) -> Accepted:
         # The rules index the body as if it had the right shape; where it does not, the API would refuse it.
         try:
@@ -107,7 +129,7 @@ class Simulator:
         except (TypeError, AttributeError) as error:
             raise RejectedError(f"a field has the wrong type: {error}") from error
 
-    async def _answer(self, accepted: Accepted) -> Reply | Fault:
+    async def _answer(self, accepted: Accepted, share: Decimal = Decimal(1)) -> Reply | Fault:
         """Return at the moment when the response should start."""
         request, now = accepted.request, self.clock()
         cache = self._caches[request.wire, request.model]
@@ -125,7 +147,7 @@ class Simulator:
         if accepted.warms_only:
             answer = Reply(stop_reason="max_tokens", delay_seconds=answer.delay_seconds, until=answer.until)
         request.usage.output = output_tokens(answer)
-        request.cost = accepted.model.cost(request.usage)
+        request.cost = share * accepted.model.cost(request.usage)
         self._bill += request.cost
 
         cache.store(renewals, now)

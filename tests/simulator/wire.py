@@ -43,8 +43,8 @@ class Wire(Protocol):
         """The response that reports a fault."""
 
 
-def parse_body(raw: bytes) -> Json:
-    if len(raw) > MAX_BODY_BYTES:
+def parse_body(raw: bytes, max_bytes: int = MAX_BODY_BYTES) -> Json:
+    if len(raw) > max_bytes:
         raise RejectedError("the request body is too large", 413)
     try:
         body = orjson.loads(raw)

@@ -1,4 +1,4 @@
-"""The Celery app: the step tasks, the sweeper with its probe, and memory's jobs."""
+"""The Celery app: the step tasks, the sweeper with its probe, and the other beat jobs."""
 
 import logging
 from collections.abc import Callable
@@ -41,6 +41,7 @@ def create_app(config: Config, broker_url: str) -> Celery:
         beat_scheduler="celery.beat:Scheduler",  # it keeps no file, and two of it do no harm
         beat_schedule={
             "sweep": _periodic("sweep", "sweep", config.workers.sweep_seconds),
+            "batches": _periodic("batches", "decide", config.review.batch_seconds),
             "promote": _periodic("promote", "memory", config.memory.promote_seconds),
             "expire": _periodic("expire", "memory", config.memory.expire_seconds),
         },
@@ -64,12 +65,15 @@ def register_tasks(app: Celery, runtime: Runtime, memory: LongTerm | None) -> No
     def sweep() -> None:
         runtime.sweep()
 
+    def batches() -> None:
+        runtime.tend_batches()
+
     def probe(queue: str, sent_before: str) -> None:
         runtime.probe(queue, sent_before)
 
     for kind in get_args(StepKind):
         app.task(name=qualified(kind), Strategy=staticmethod(_dispatch_directly))(step_task(kind))
-    for job in (sweep, probe):
+    for job in (sweep, batches, probe):
         app.task(name=qualified(job.__name__))(job)
     if memory:
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from uptier.client import Client
 from uptier.documents.attachments import read_attachment
-from uptier.errands import NoVerdictError, digest, highest_permitted
+from uptier.errands import NoVerdictError, highest_permitted
 from uptier.errors import RefusedError
 from uptier.evaluation import checks
 from uptier.evaluation.figures import compare
@@ -18,6 +18,7 @@ from uptier.store import bundles, orders
 from uptier.store.orders import RunState
 from uptier.teams import DEFAULT_TEAM
 from uptier.tools import scratch
+from uptier_schemas.base import digest
 from uptier_schemas.orders import Order
 from uptier_schemas.runs import Job
 from uptier_schemas.snapshot import Snapshot, Tier

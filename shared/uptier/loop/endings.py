@@ -22,13 +22,13 @@ def cap_notice(cap: Cap) -> str:
 def answer(situation: Situation, message: AssistantMessage, cut_short: Cap | None = None) -> Finish | Report:
     if situation.claim.parent is None:
         return Finish(message, cut_short)
-    return _report(situation, message, message.text + (_CUT_OFF if cut_short else ""), None)
+    return report(situation, message, message.text + (_CUT_OFF if cut_short else ""), None)
 
 
-def pass_on(situation: Situation, report: str) -> Finish | Report:
+def pass_on(situation: Situation, text: str) -> Finish | Report:
     """A specialist's report is the answer."""
-    cut_short: Cap | None = "output_tokens" if report.endswith(_CUT_OFF) else None
-    return answer(situation, say(report.removesuffix(_CUT_OFF)), cut_short)
+    cut_short: Cap | None = "output_tokens" if text.endswith(_CUT_OFF) else None
+    return answer(situation, say(text.removesuffix(_CUT_OFF)), cut_short)
 
 
 def stop_at_cap(situation: Situation, cap: Cap) -> Finish | Report:
@@ -43,14 +43,14 @@ def stop_at_cap(situation: Situation, cap: Cap) -> Finish | Report:
     )
     if situation.claim.parent is None:
         return Finish(say(text), cap)
-    return _report(situation, say(text), text, "stopped")
+    return report(situation, say(text), text, "stopped")
 
 
 def give_up(situation: Situation, code: str, why: str, *, wanted_higher: bool = False) -> Fail | Report:
     """A supervisor is told, and may find another way. Without one, the run fails."""
     if situation.claim.parent is None or situation.snapshot.order:
         return Fail(code, why, wanted_higher)
-    return _report(situation, say(why), why, "failed", wanted_higher)
+    return report(situation, say(why), why, "failed", wanted_higher)
 
 
 def out_of_context(situation: Situation, said: str | None) -> Fail | Report:
@@ -63,7 +63,7 @@ def out_of_context(situation: Situation, said: str | None) -> Fail | Report:
     return give_up(situation, "context_overflow", why, wanted_higher=barred)
 
 
-def _report(
+def report(
     situation: Situation,
     message: AssistantMessage,
     text: str,

@@ -12,10 +12,13 @@ import structlog
 from uptier.broker import Broker
 from uptier.errors import LeaseLostError, RefusedError, UnreachableError, UptierError
 from uptier.loop import endings
+from uptier.loop.calls import Caller
 from uptier.loop.decide import Decider
+from uptier.loop.economy import Economy
 from uptier.loop.execute import Executor
 from uptier.loop.leases import Lease, Leases
 from uptier.loop.recall import Searchable, recall
+from uptier.loop.review import review
 from uptier.loop.route import Predict, route
 from uptier.loop.situation import Situation
 from uptier.project import project_of
@@ -55,7 +58,8 @@ class Runtime:
         self._leases = Leases(addresses.database_url, self._settings.lease_seconds)
         self._transcripts = Transcripts()
         self._steps = StepStore(database, self._settings.lease_seconds)
-        self._decider = Decider(database, self._steps, self._settings)
+        self._decider = Decider(database, Caller(database, self._steps, self._settings))
+        self._economy = Economy(config, database)
         self._executor = Executor(database, ToolProcesses(config), project_of(config))
         self._predict = predict
         self._memory = memory
@@ -95,6 +99,11 @@ class Runtime:
             sweeps.probes_to_send, settings.sweep_seconds, settings.lease_seconds
         ):
             self._broker.probe(queue, sent_before.isoformat())
+
+    @_unless_postgres_is_down()
+    def tend_batches(self) -> None:
+        self._economy.tick()
+        self._broker.announce(self._database.run(admission.admit, self._settings.max_active_runs))
 
     @_unless_postgres_is_down()
     def probe(self, queue: str, sent_before: str) -> None:
@@ -148,6 +157,8 @@ class Runtime:
                     return route(situation, self._predict)
                 case "decide":
                     return self._decider.decide(situation, reread)
+                case "review":
+                    return review(situation, self._database)
                 case "execute":
                     return self._executor.execute(situation, lease)
         except RefusedError as error:  # this agent has no tier that it may use

@@ -1,7 +1,7 @@
 """Anthropic's Messages API."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from uptier.providers import base, failures
 from uptier.providers.base import CallReader, Completion, Prompt
 from uptier.providers.http import Server, read_stream
 from uptier.routing.pricing import FIVE_MINUTES, ONE_HOUR
+from uptier.transcript import Transcript
 from uptier_schemas.base import well_formed
 from uptier_schemas.messages import (
     AssistantMessage,
@@ -60,18 +61,22 @@ class AnthropicProvider:
             (seq for seq in reversed(range(len(messages))) if messages[seq].role == "assistant"), 0
         )
         mark = _BREAKPOINTS[prompt.ttl_seconds]
-        for seq in (len(pieces) - 1, last_reply - 1):
+        for seq in ((prompt.lasting_messages or len(pieces)) - 1, last_reply - 1):
             if seq >= 0:
                 pieces[seq] = pieces[seq][:-1] + mark
+        closing = self._closing(prompt)
+        return b"".join([self._openings[key], mark, b'],"messages":[', *pieces, b"]}]", closing, b"}"])
+
+    def _closing(self, prompt: Prompt) -> bytes:
+        output: dict[str, Any] = {"effort": self._tier.effort} if self._tier.effort else {}
+        if prompt.reply_schema:
+            output["format"] = {"type": "json_schema", "schema": prompt.reply_schema}
         no_tools = b',"tool_choice":{"type":"none"}' if prompt.answer_only and prompt.agent.tools else b""
-        return b"".join([self._openings[key], mark, b'],"messages":[', *pieces, b"]}]", no_tools, b"}"])
+        return no_tools + (b',"output_config":' + to_json(output) if output else b"")
 
     def _opening(self, agent: Agent) -> bytes:
         """Everything up to the first breakpoint, which is shared by every thread of this agent."""
-        tier = self._tier
-        body = {**self._envelope(), "max_tokens": tier.max_output_tokens}
-        if tier.effort:
-            body["output_config"] = {"effort": tier.effort}
+        body = {**self._envelope(), "max_tokens": self._tier.max_output_tokens}
         if agent.tools:
             body["tools"] = [
                 {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
@@ -108,29 +113,36 @@ class AnthropicProvider:
         return part.block if part.account == self.account else None
 
     def send(self, prompt: Prompt, body: bytes, timeout_seconds: float) -> Completion:
+        return self._read(self._events(body, timeout_seconds), prompt.transcript)
+
+    def read_whole(self, message: dict[str, Any]) -> Completion:
+        return self._read([message], Transcript())
+
+    def _read(self, events: Iterable[dict[str, Any]], transcript: Transcript) -> Completion:
         tier, stream = self._tier, _Assembly()
-        read_stream(tier, self._events(body, timeout_seconds), stream)
+        read_stream(tier, events, stream)
         if stream.stop_reason in (None, "pause_turn"):
             raise failures.cut_off(tier, "the stream ended early", stream.usage)
         if stream.stop_reason == "model_context_window_exceeded":
             raise ContextOverflowError(f"The reply of {tier.model} ran out of context.", usage=stream.usage)
-        return Completion(stream.reply(self.account, CallReader(prompt.transcript)), stream.usage)
+        return Completion(stream.reply(self.account, CallReader(transcript)), stream.usage)
 
     def _envelope(self) -> dict[str, Any]:
-        return {"model": self._tier.model, "stream": True}
+        return {"model": self._tier.model, "stream": not self._tier.batched}
 
     def _events(self, body: bytes, timeout_seconds: float) -> Iterator[dict[str, Any]]:
-        headers = {"anthropic-version": API_VERSION, "x-api-key": self._key()}
+        headers = {"anthropic-version": API_VERSION, "x-api-key": self.key()}
         return self._server.stream("/v1/messages", headers, body, timeout_seconds)
+
+    @property
+    def base_url(self) -> str:
+        return self._tier.base_url or os.environ.get("ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
 
     @cached_property
     def _server(self) -> Server:
-        return Server(
-            self._tier,
-            self._tier.base_url or os.environ.get("ANTHROPIC_BASE_URL") or "https://api.anthropic.com",
-        )
+        return Server(self._tier, self.base_url)
 
-    def _key(self) -> str:
+    def key(self) -> str:
         tier = self._tier
         if not tier.api_key_env and (
             tier.local or (tier.base_url and not os.environ.get("ANTHROPIC_API_KEY"))

@@ -31,6 +31,10 @@ class Prompt:
     """What this same model counted at the thread's last call, and how many messages that was for."""
     ttl_seconds: int = FIVE_MINUTES
     """How long to cache it, where that is asked for. 0: nothing will follow it."""
+    lasting_messages: int | None = None
+    """Only so many will begin another prompt. Usually all of them will."""
+    reply_schema: dict[str, Any] | None = None
+    """The reply is to be JSON of this shape."""
 
 
 class Completion(NamedTuple):
@@ -51,6 +55,16 @@ class Provider(Protocol):
 
 def account_of(tier: Tier) -> str:
     return " ".join(filter(None, (tier.provider, tier.base_url, tier.region, tier.api_key_env)))
+
+
+def strict_object(**properties: object) -> dict[str, Any]:
+    """The JSON schema of an object with just these properties, as structured output demands."""
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
 
 
 def key_from(tier: Tier, variable: str) -> str:

@@ -14,6 +14,7 @@ from uptier.errors import ModelError
 from uptier.providers import base, failures
 from uptier.providers.anthropic import AnthropicProvider
 from uptier.providers.http import CONNECT_SECONDS, idle_seconds, tls, within
+from uptier.providers.sdk import from_transport
 
 
 class BedrockProvider(AnthropicProvider):
@@ -39,10 +40,7 @@ class BedrockProvider(AnthropicProvider):
                 tier, error.status_code, error.body, error.response.headers
             ) from None
         except (anthropic.APIConnectionError, httpx2.HTTPError, ParserError) as error:
-            cause = error.__cause__ if isinstance(error, anthropic.APIError) else error
-            if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
-                raise failures.unreachable(tier, self._client.base_url, cause) from None
-            raise failures.cut_off(tier, type(cause).__name__) from None
+            raise from_transport(tier, self._client.base_url, error) from None
         except (
             anthropic.AnthropicError,
             BotoCoreError,

@@ -10,8 +10,8 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from uptier.providers.base import CallReader, Prompt
-from uptier.providers.openai import Assembly, OpenAIProvider
+from uptier.providers.base import CallReader, Prompt, strict_object
+from uptier.providers.openai import Assembly, OpenAIProvider, response_format
 from uptier.tools import scratch, stored
 from uptier_schemas.messages import AssistantMessage, Message, Part, Text, ToolResult, UserMessage
 from uptier_schemas.snapshot import DELEGATE, ToolSpec
@@ -34,11 +34,8 @@ class ConstrainedProvider(OpenAIProvider):
         wanted, schema = _next_move(prompt)
         messages[-1]["content"] += wanted
         body = {**self._settings(), "temperature": 0, "messages": messages}
-        if schema:
-            body["response_format"] = {
-                "type": "json_schema",
-                "json_schema": {"name": "move", "schema": schema},
-            }
+        if schema := schema or prompt.reply_schema:
+            body["response_format"] = response_format(schema)
         return to_json(body)
 
     def _parts(self, prompt: Prompt, stream: Assembly, reader: CallReader) -> list[Part]:
@@ -93,16 +90,16 @@ def _next_move(prompt: Prompt) -> tuple[str, dict[str, Any] | None]:
     if agent.specialists and not rounds and not prompt.answer_only:
         options = list(agent.specialists.values())
         listed = "".join(f"\n- {option}" for option in options)
-        return f"\n\nWhat must be done to answer this? The options:{listed}", _object(
+        return f"\n\nWhat must be done to answer this? The options:{listed}", strict_object(
             action={"enum": options}
         )
     tools, may_answer = ([], True) if prompt.answer_only or agent.specialists else _timely_tools(prompt)
     if not tools and not rounds:
         return "", None
     if not tools:  # left free, it may imitate its last move
-        return f"\n\nUse this to answer the request: {request}", _object(answer={"type": "string"})
-    moves = [_object(tool={"const": tool.name}, arguments=tool.parameters) for tool in tools]
-    moves += [_object(answer={"type": "string"})] if may_answer else []
+        return f"\n\nUse this to answer the request: {request}", strict_object(answer={"type": "string"})
+    moves = [strict_object(tool={"const": tool.name}, arguments=tool.parameters) for tool in tools]
+    moves += [strict_object(answer={"type": "string"})] if may_answer else []
     shared = {name: schema for tool in tools for name, schema in tool.parameters.get("$defs", {}).items()}
     wanted = f"\n\nThe request was: {request}" if rounds else ""
     wanted += (
@@ -126,15 +123,6 @@ def _timely_tools(prompt: Prompt) -> tuple[list[ToolSpec], bool]:
         return [tool for tool in tools.values() if tool.name == call.name], True
     following = [tool for tool in tools.values() if tool.after == call.name]
     return following or readers, not following
-
-
-def _object(**properties: object) -> dict[str, Any]:
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
-    }
 
 
 def _parse(text: str) -> dict[str, Any] | None:

@@ -46,9 +46,11 @@ class OpenAIProvider:
         key = (prompt.snapshot_id, prompt.agent.name)
         if key not in self._openings:
             self._openings[key] = self._opening(prompt.agent)
-        no_tools = b',"tool_choice":"none"' if prompt.answer_only and prompt.agent.tools else b""
+        options = b',"tool_choice":"none"' if prompt.answer_only and prompt.agent.tools else b""
+        if prompt.reply_schema:
+            options += b',"response_format":' + to_json(response_format(prompt.reply_schema))
         return b"".join(
-            [self._openings[key], *prompt.transcript.encoded("openai", _piece), _CLOSE, b"]", no_tools, b"}"]
+            [self._openings[key], *prompt.transcript.encoded("openai", _piece), _CLOSE, b"]", options, b"}"]
         )
 
     def _settings(self) -> dict[str, Any]:
@@ -112,6 +114,10 @@ class OpenAIProvider:
             raise ModelError(
                 f"Tier {self._tier.name} needs the local stack's models, which are not running."
             ) from None
+
+
+def response_format(schema: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
 
 
 def _piece(message: Message, previous: Message | None) -> bytes:

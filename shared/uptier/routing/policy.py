@@ -57,6 +57,8 @@ class Standing:
     @property
     def next_step(self) -> StepKind:
         """The step that comes before this agent's next call."""
+        if self.snapshot.questions_per_call:
+            return "review"
         return "route" if self.can_rise_from(self.floor) else "decide"
 
     def permitted(self) -> list[int]:

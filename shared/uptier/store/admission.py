@@ -113,7 +113,8 @@ def admit(connection: Connection, limit: int) -> list[Ready]:
                 # An errand's thread has held all that it asks since it was submitted.
                 request = None if run.purpose in ERRANDS else UserMessage(text=run.task + run.attachments)
                 recalls = run.has_facts or (run.had_facts and run.length)  # a note may need withdrawing
-                first = FollowUp("recall" if request and recalls else run.first_step)
+                is_conversation = request and run.purpose != "review"
+                first = FollowUp("recall" if is_conversation and recalls else run.first_step)
                 openings[run.id] = Append(run.thread_id, run.length, request, [first])
             else:
                 resumed += resend(connection, run.id)

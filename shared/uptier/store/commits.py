@@ -4,13 +4,13 @@ The common outcomes take one statement, which steps of different runs can share.
 the order session, run, step, thread.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import CTE, Boolean, Double, Integer, String, Update, case, exists, func, null, select, update
 
-from uptier.store import ledger, texts
+from uptier.store import ledger, readings, texts
 from uptier.store import runs as run_store
 from uptier.store.claims import AFFINITY_COLUMNS, FENCE_COLUMNS, fence, is_held
 from uptier.store.query import Connection, Query, Statement, arg, as_batch, batch, seconds
@@ -45,6 +45,7 @@ from uptier_schemas.decisions import (
     new_id,
 )
 from uptier_schemas.messages import ToolCall, ToolResult
+from uptier_schemas.reviews import Cell
 from uptier_schemas.routing import Decision
 
 Committed = list[Ready] | None
@@ -59,6 +60,7 @@ class Work:
     settlement: Settlement | None = None
     seconds: float = 0
     decision: Decision | None = None
+    cells: Mapping[str, Cell] | None = None
 
     @property
     def is_one_statement(self) -> bool:
@@ -77,7 +79,11 @@ def commit(connection: Connection, claim: Claim, work: Work) -> Committed:
         if isinstance(outcome, Retry | Wait | Fail):
             return _park(connection, claim, work, outcome)
         [follow_ups] = advance(connection, [(claim, work)])
-        return None if follow_ups is None else follow_ups + _the_rest(connection, claim, outcome)
+        if follow_ups is None:
+            return None
+        if work.cells:
+            readings.save_cells(connection, claim.id.run_id, work.cells)
+        return follow_ups + _the_rest(connection, claim, outcome)
 
 
 def advance(connection: Connection, finished: Sequence[tuple[Claim, Work]]) -> list[Committed]:
@@ -131,7 +137,10 @@ def _the_rest(connection: Connection, claim: Claim, outcome: Outcome) -> list[Re
                     if each.memories:
                         append(connection, run_id, Append(child, 0, each.brief))
                     last = Append(
-                        child, int(bool(each.memories)), each.memories or each.brief, [FollowUp(each.first)]
+                        child,
+                        int(bool(each.memories)),
+                        each.memories or each.brief,
+                        [FollowUp(each.first, each.input)],
                     )
                     follow_ups += append(connection, run_id, last)
                 elif isinstance(each, ToolResult):

@@ -123,8 +123,12 @@ def retry(
     run_id: str,
     budget_usd: Decimal | None,
     mend: Callable[[Snapshot], Snapshot],
+    insist: bool = False,
 ) -> list[Ready]:
-    """Go on from where a run failed or ran out of money, or put a cancelled run's task again."""
+    """Go on from where a run failed or ran out of money, or put a cancelled run's task again.
+
+    With `insist` it needs no larger budget, as one that it shares may have room by now.
+    """
     with connection.transaction():
         run = _hold(connection, tenant, run_id)
         if run.status in ("queued", "running", "succeeded"):
@@ -135,8 +139,8 @@ def retry(
             )
         woken = _wake_stopped(connection, run_id=run_id)
         if run.status == "waiting" and not woken:
-            raise RefusedError(f"Run {run_id} waits for `uptier approve` or `uptier reject`.")
-        if run.status == "waiting" and (budget_usd is None or budget_usd <= run.budget_usd):
+            raise RefusedError(f"Run {run_id} waits for a batch, or for `uptier approve` or `uptier reject`.")
+        if run.status == "waiting" and not insist and (budget_usd is None or budget_usd <= run.budget_usd):
             raise RefusedError(
                 f"Run {run_id} needs more than its budget of ${run.budget_usd}. Give it a larger one."
             )

@@ -21,7 +21,7 @@ from sqlalchemy.dialects.postgresql import insert as upsert
 
 from uptier.store.claims import FENCE_COLUMNS, fence, is_held
 from uptier.store.query import Connection, Query, Statement, arg, as_batch, batch
-from uptier.store.tables import calls, endpoints, locks, runs, steps
+from uptier.store.tables import batch_entries, calls, endpoints, locks, runs, steps
 from uptier_schemas.decisions import Claim, Settlement
 from uptier_schemas.messages import Usage
 from uptier_schemas.snapshot import Bill
@@ -65,7 +65,7 @@ def _reserve() -> Statement:
         .values(model_calls=runs.c.model_calls + 1, cost_usd=runs.c.cost_usd + asked.c.reserved_usd)
         .returning(
             *runs.c["tenant", "user_id", "priority"],
-            *asked.c["run_id", "thread_id", "seq", *described.keys()],
+            *asked.c["run_id", "thread_id", "seq", "lease", *described.keys()],
             asked.c.call_id.label("id"),
             asked.c.reserved_usd.label("cost_usd"),
         )
@@ -122,29 +122,38 @@ def settlement_row(settlement: Settlement) -> dict[str, object]:
 
 
 @Query
-def _calls_in_flight() -> Statement:
-    same_place = (
-        (steps.c.run_id == calls.c.run_id)
-        & (steps.c.thread_id == calls.c.thread_id)
-        & (steps.c.seq == calls.c.seq)
-    )
-    reserved = (
-        select(func.coalesce(func.sum(calls.c.reserved_usd), 0))
-        .where(
-            calls.c.run_id == arg("run_id"),
-            calls.c.settled_at.is_(None),
-            calls.c.thread_id != arg("thread_id"),
-        )
-        .where(exists().where(same_place, steps.c.state == "running"))
-    )
-    return select((runs.c.cost_usd - reserved.scalar_subquery()).label("usd")).where(
-        runs.c.id == arg("run_id")
+def _settle() -> Statement:
+    rows = batch(calls.c.run_id, *SETTLEMENT_COLUMNS)
+    return update(runs).where(runs.c.id == rows.c.run_id).values(settling(rows))
+
+
+def settle(connection: Connection, run_id: str, settlement: Settlement) -> None:
+    """For a call that no step is holding."""
+    _settle(connection, batch=as_batch([{"run_id": run_id, **settlement_row(settlement)}]))
+
+
+def never_sent(call_id: str) -> Settlement:
+    return Settlement(call_id, Usage(), Decimal(0), error="It was withdrawn before it was sent.")
+
+
+def is_under_way() -> ColumnElement[bool]:
+    """Whether a call may yet be settled for less. One that was interrupted never will."""
+    same_place = (steps.c[name] == calls.c[name] for name in ("run_id", "thread_id", "seq", "lease"))
+    is_held = exists().where(*same_place).correlate(calls)
+    is_batched = exists().where(batch_entries.c.call_id == calls.c.id).correlate(calls)
+    return calls.c.settled_at.is_(None) & (is_held | is_batched)
+
+
+@Query
+def _spent_for_good() -> Statement:
+    return select(func.coalesce(func.sum(calls.c.cost_usd), 0)).where(
+        calls.c.run_id == arg("run_id"), ~is_under_way()
     )
 
 
 def spent_for_good(connection: Connection, claim: Claim) -> Decimal:
     """The run's cost, less what its other threads have reserved for calls that are still under way."""
-    return Decimal(_calls_in_flight(connection, run_id=claim.id.run_id, thread_id=claim.id.thread_id)[0].usd)
+    return Decimal(_spent_for_good(connection, run_id=claim.id.run_id)[0][0])
 
 
 @Query

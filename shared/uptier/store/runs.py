@@ -4,7 +4,7 @@ from sqlalchemy import Update, exists, func, null, select, update
 
 from uptier.store.database import Database
 from uptier.store.query import Connection, Query, Statement, arg
-from uptier.store.tables import runs, sessions, steps
+from uptier.store.tables import batch_entries, runs, sessions, steps
 from uptier.store.threads import close_turn
 from uptier_schemas.runs import Status
 
@@ -128,7 +128,9 @@ def move_on(connection: Connection, session_id: str) -> bool:
 
 @Query
 def _count_unfinished() -> Statement:
-    return select(func.count().label("runs")).where(runs.c.status.in_(["queued", "running"]))
+    is_batched = exists().where(batch_entries.c.run_id == runs.c.id)
+    needs_workers = runs.c.status.in_(["queued", "running"]) | ((runs.c.status == "waiting") & is_batched)
+    return select(func.count().label("runs")).where(needs_workers)
 
 
 def count_unfinished(database_url: str) -> int:

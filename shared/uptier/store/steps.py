@@ -2,7 +2,8 @@
 
 from uptier.batching import Batcher
 from uptier.errors import LeaseLostError
-from uptier.store import claims, commits, ledger
+from uptier.store import budgets, claims, commits
+from uptier.store.budgets import Shortage
 from uptier.store.claims import Attempt, Claimed
 from uptier.store.commits import Committed, Work
 from uptier.store.database import Database
@@ -18,8 +19,9 @@ class StepStore:
             lambda attempts: database.run(claims.claim, attempts, lease_seconds),
             lambda each: each.step.run_id,
         )
-        self.reserve = Batcher[Reservation, bool](
-            lambda reservations: database.run(ledger.reserve, reservations), lambda each: each.claim.id.run_id
+        self.reserve = Batcher[Reservation, bool | Shortage](
+            lambda reservations: database.run(budgets.reserve, reservations),
+            lambda each: each.claim.id.run_id,
         )
         self._advance = Batcher[tuple[Claim, Work], Committed](
             lambda finished: database.run(commits.advance, finished), lambda each: each[0].id.run_id

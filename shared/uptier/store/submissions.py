@@ -68,6 +68,7 @@ class Terms:
     max_tool_calls: int
     max_working_seconds: float
     budget_usd: object
+    review_id: str | None = None
 
 
 def _inserting(table: Table, *columns: str) -> Insert:
@@ -165,12 +166,16 @@ class Submission:
         self._stored_snapshots: dict[str, Snapshot] = {}
         _new_tenant(connection, tenant=tenant)
 
+    def take_turn(self) -> None:
+        """Until the transaction ends, no other submission of the tenant that takes its turn gets further."""
+        _take_turn(self._connection, tenant=self._tenant)
+
     def add(self, entries: Sequence[Entry]) -> list[str]:
         """The run of each entry: a new one, or the one that already has its key."""
         connection, tenant = self._connection, self._tenant
         connection.replan_if_stale()  # a large submission outgrows its plans within one transaction
         if any(entry.job.key or entry.job.session for entry in entries):
-            _take_turn(connection, tenant=tenant)
+            self.take_turn()
         run_ids, fresh = self._without_repeats(entries)
         placed = list(zip(fresh, self._sessions_for(fresh), strict=True))
         _new_runs(
@@ -267,7 +272,7 @@ class Submission:
             "fingerprint": entry.fingerprint,
             "blocked": blocked,
             "task": job.task,
-            "purpose": job.purpose if isinstance(job, Order) else "work",
+            "purpose": job.purpose if isinstance(job, Order) else "review" if terms.review_id else "work",
             "attachments": self._attach(session.id, entry.files),
             **{name: getattr(terms, name) for name in Terms.__slots__},
         }

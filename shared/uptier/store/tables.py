@@ -111,6 +111,7 @@ runs = Table(
     Column("started_at", Moment),
     Column("finished_at", Moment),
     _required("purpose", Text, "'work'"),
+    Column("review_id", Id),  # whose budget it spends
     CheckConstraint(
         "CASE WHEN finished_at IS NULL THEN status IN ('queued', 'running', 'waiting') "
         "ELSE status IN ('succeeded', 'failed', 'cancelled') END",
@@ -133,6 +134,7 @@ runs = Table(
         postgresql_where=text("status = 'queued' AND NOT blocked"),
     ),
     Index("runs_by_status", "status", "tenant", "number"),
+    Index("runs_by_review", "review_id", postgresql_where=text("review_id IS NOT NULL")),
 )
 
 threads = Table(
@@ -229,6 +231,7 @@ calls = Table(
     # The parts of cost_usd, where it is not an estimate.
     *(Column(f"{part}_usd", Numeric) for part in ("input", "cache_read", "cache_write", "output")),
     Column("baseline_usd", Numeric),  # had the thread been on the top tier throughout; null if the same
+    Column("lease", BigInteger),  # of the attempt that made it
     Index("calls_by_time", "tenant", "started_at"),
 )
 
@@ -336,4 +339,95 @@ endpoints = Table(  # model servers that have answered at least once
     metadata,
     Column("account", Id, primary_key=True),
     _required("answered_at", Moment),
+)
+
+budgets = Table(
+    "budgets",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("limit_usd", Numeric),
+    _required("held_usd", Numeric, "0"),  # never less than what is spent and reserved
+    _required("spent_usd", Numeric, "0"),  # never more than what is spent for good
+    _required("counted_at", Moment, "'epoch'"),
+)
+
+documents = Table(
+    "documents",
+    metadata,
+    Column("tenant", Id, primary_key=True),
+    Column("user_id", Id, primary_key=True),
+    Column("id", Id, primary_key=True),  # a hash of its text and layout
+    Column("source", Id),  # a hash of the file that it was last read from
+    _required("chars", Integer),
+    _required("text", Text),
+    _required("layout", Text),
+    Index("documents_by_source", "source", "tenant", "user_id"),
+)
+
+reviews = Table(
+    "reviews",
+    metadata,
+    Column("id", Id, primary_key=True),  # a hash of its owner, reader, questions and the places of its files
+    *_owner(),
+    _required("reader", Id),
+    _required("questions", Text),
+    Column("created_at", Moment, nullable=False, server_default=func.now()),
+    Index("reviews_by_tenant", "tenant", "created_at"),
+)
+
+review_files = Table(
+    "review_files",
+    metadata,
+    _belongs_to("review", primary_key=True),
+    Column("position", Integer, primary_key=True),
+    _required("name", Text),
+    Column("document_id", Id),
+    Column("problem", Text),
+    _required("awaits", Text, "'[]'"),
+)
+
+readings = Table(
+    "readings",
+    metadata,
+    _belongs_to("run", primary_key=True),
+    *_owner(),
+    _required("document_id", Id),
+    _required("reader", Id),
+    _required("questions", Text),  # their keys
+    Index("readings_by_document", "document_id", "tenant", "user_id", "reader"),
+)
+
+cells = Table(
+    "cells",
+    metadata,
+    _belongs_to("run", primary_key=True),
+    Column("question", Id, primary_key=True),
+    _required("status", Text),
+    _required("body", Text),
+)
+
+batches = Table(
+    "batches",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("tier", Text),
+    Column("provider_id", Text),
+    _required("size", Integer),
+    Column("created_at", Moment, nullable=False, server_default=func.now()),
+    _required("due_at", Moment),
+)
+
+batch_entries = Table(
+    "batch_entries",
+    metadata,
+    _belongs_to("run", primary_key=True),
+    Column("thread_id", Id, primary_key=True),
+    Column("call_id", Id, nullable=False, unique=True),
+    _required("tier", Text),
+    Column("body", Text),  # the request, until the provider has it
+    Column("batch_id", Id),
+    Column("reply", Text),
+    Column("error_code", Text),
+    Column("error", Text),
+    Index("batch_entries_by_batch", "batch_id"),
 )

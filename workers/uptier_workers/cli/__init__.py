@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from uptier_workers.cli import exporting, judging, memory, router, runs, services
+from uptier_workers.cli import exporting, judging, memory, reading, reviews, router, runs, services
 
 app = typer.Typer(
     help="Durable background agents that pay for the expensive model only when they need it.",
@@ -20,8 +20,12 @@ router_app = typer.Typer(
 app.add_typer(router_app, name="router", rich_help_panel="Routing")
 memory_app = typer.Typer(help="What is remembered from one session to the next.", no_args_is_help=True)
 app.add_typer(memory_app, name="memory", rich_help_panel="Memory")
+reviews_app = typer.Typer(help="Follow, export and steer reviews.", no_args_is_help=True)
+app.add_typer(reviews_app, name="reviews", rich_help_panel="Documents")
 for group, panel, commands in (
     (app, "Runs", runs.COMMANDS),
+    (app, "Documents", (*reviews.COMMANDS, *reading.COMMANDS)),
+    (reviews_app, None, reviews.REVIEWS_COMMANDS),
     (app, "Services", services.COMMANDS),
     (app, "Routing", judging.COMMANDS),
     (router_app, None, (*exporting.COMMANDS, *judging.ROUTER_COMMANDS, *router.COMMANDS)),

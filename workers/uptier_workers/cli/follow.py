@@ -58,10 +58,10 @@ def _watch(client: Client, run: Run, console: Console, timeout_seconds: float | 
                 # A long run is dear to read, so it is drawn less often.
                 frame_seconds = max(_FRAME_SECONDS, 10 * (time.monotonic() - now))
             if not warned and now - checked > client.config.workers.lease_seconds:
-                checked, warned = now, _warn_of_idle_queues(client)
+                checked, warned = now, warn_of_idle_queues(client)
 
 
-def _warn_of_idle_queues(client: Client) -> bool:
+def warn_of_idle_queues(client: Client) -> bool:
     idle = [queue.name for queue in client.health().queues if not queue.consuming and not queue.running]
     if idle:
         tell(f"Nothing consumes {', '.join(idle)}. Are `uptier worker` and `uptier beat` running?")
@@ -90,7 +90,7 @@ def remarks(report: RunReport) -> list[str]:
         lines.append(f"The run waits. {question.message}")
         if question.reason == "budget":
             lines.append(f"  uptier retry {report.id} --budget USD")
-        else:
+        elif question.reason == "outcome_unknown":
             target = f"{report.id} {question.id}"
             lines += [
                 f"  arguments: {question.arguments}",

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 RunId = Annotated[str, Argument(metavar="RUN")]
 CallId = Annotated[str | None, Argument(help="Which call, if several wait. `uptier show` lists them.")]
-Files = Annotated[list[Path] | None, Option("--file", "-f", help="Attach a text file. May be repeated.")]
+Files = Annotated[list[Path] | None, Option("--file", "-f", help="Attach a document. May be repeated.")]
 Session = Annotated[str | None, Option(help="Carry on the session of this name, or begin it.")]
 User = Annotated[str | None, Option(help="Whose run it is.", show_default="your login name")]
 ByUser = Annotated[str | None, Option(help="Only this user's.")]

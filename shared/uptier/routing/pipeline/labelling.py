@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, Literal
 
-from uptier.errands import NoVerdictError, digest
+from uptier.errands import NoVerdictError
 from uptier.errors import NotFoundError, RefusedError
 from uptier.places import Place, fetched, published
 from uptier.purse import Plan, Purse
@@ -19,6 +19,7 @@ from uptier.routing.pipeline.appraisal import Appraiser, Finding
 from uptier.routing.pipeline.samples import read_records, read_samples, threads_place, write_records
 from uptier.routing.pipeline.supplied import Stub
 from uptier.teams import DEFAULT_TEAM, rank_of
+from uptier_schemas.base import digest
 from uptier_schemas.samples import Label, Recording, Sample
 from uptier_schemas.suites import LabellingReport
 

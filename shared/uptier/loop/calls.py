@@ -1,0 +1,144 @@
+"""One model call: reserve its greatest cost, make it now or in a batch, and settle it."""
+
+import random
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Decimal
+
+from uptier.errors import ContextOverflowError, ModelError, RetryLaterError
+from uptier.loop import settlements
+from uptier.loop.retries import retry_or_fail
+from uptier.loop.situation import Situation
+from uptier.providers import provider_for
+from uptier.providers.base import Prompt
+from uptier.routing.pricing import ONE_HOUR
+from uptier.store import batches, ledger, sessions
+from uptier.store.budgets import Shortage
+from uptier.store.commits import Work
+from uptier.store.database import Database
+from uptier.store.ledger import Reservation
+from uptier.store.steps import StepStore
+from uptier_schemas.config import WorkerConfig
+from uptier_schemas.decisions import Claim, Fail, Outcome, Retry, Settlement, Wait, new_id
+from uptier_schemas.messages import Reply, Usage
+from uptier_schemas.snapshot import Tier
+
+_HIDDEN_PROMPT_TOKENS = 1000  # what a provider adds by itself, to explain tools for instance
+_NOTE_ANSWERS_SECONDS = 30
+_LONGEST_WAIT_FOR_MONEY_SECONDS = 60
+_IN_A_BATCH = Wait("batch", "A call is in a Message Batch, which may take up to a day.")
+_ERRORS = {kind.code: kind for kind in (ModelError, ContextOverflowError)}
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    rank: int
+    reason: str
+    prompt: Prompt
+    limit: int
+    """It is not made once the run has had this many."""
+    on_reply: Callable[[Reply], Outcome]
+    on_error: Callable[[ModelError, Retry | Fail | None], Outcome]
+    """For an error that may pass, it is also given what trying again comes to."""
+    settle: Callable[[Settlement, Usage | None, float], Settlement]
+    """From the greatest cost, what the provider counted, and the seconds taken."""
+    locks: bool = True
+
+
+class Caller:
+    def __init__(self, database: Database, steps: StepStore, settings: WorkerConfig) -> None:
+        self._database = database
+        self._steps = steps
+        self._settings = settings
+        self._next_note: dict[str, float] = {}
+
+    def make(self, situation: Situation, call: Call) -> Work | None:
+        """None if another thread of the run got there first, so that the step must think again."""
+        claim, tier, prompt = situation.claim, situation.snapshot.tiers[call.rank], call.prompt
+        if tier.batched and (entry := self._database.run(batches.take_entry, claim.id)):
+            return Work(self._from_batch(claim, call, tier, entry))
+        body = provider_for(tier).encode(prompt)
+        greatest_usd = tier.greatest_cost_usd(_most_tokens(prompt, body), prompt.ttl_seconds == ONE_HOUR)
+        if greatest_usd and claim.cost_usd + greatest_usd > claim.budget_usd:
+            spent_usd = self._database.run(ledger.spent_for_good, claim)
+            return Work(_out_of_money(claim, Shortage("", claim.budget_usd, spent_usd), greatest_usd))
+        reservation = self._reservation(situation, call, greatest_usd)
+        granted = (
+            self._database.run(batches.enter, reservation, tier, body)
+            if tier.batched
+            else self._steps.reserve(reservation)
+        )
+        if isinstance(granted, Shortage):
+            return Work(_out_of_money(claim, granted, greatest_usd))
+        if not granted:
+            return None
+        at_most = Settlement(reservation.call_id, Usage(), greatest_usd, estimated=True)
+        return Work(_IN_A_BATCH) if tier.batched else self._send(claim, call, tier, body, at_most)
+
+    def _reservation(self, situation: Situation, call: Call, greatest_usd: Decimal) -> Reservation:
+        claim, tier = situation.claim, situation.snapshot.tiers[call.rank]
+        lock_name = situation.snapshot.lock_name(claim.agent) if call.locks else ""
+        if call.locks and call.rank > situation.standing.lock:
+            self._database.run(sessions.raise_lock, claim.session_id, lock_name, call.rank)
+            claim.locks[lock_name] = call.rank
+        return Reservation(
+            claim=claim,
+            call_id=new_id("call"),
+            agent=call.prompt.agent.name,
+            rank=call.rank,
+            tier=tier.name,
+            model=tier.model,
+            reason=call.reason,
+            reserved_usd=greatest_usd,
+            lock_name=lock_name,
+            call_limit=call.limit,
+        )
+
+    def _send(self, claim: Claim, call: Call, tier: Tier, body: bytes, at_most: Settlement) -> Work:
+        provider, began = provider_for(tier), time.monotonic()
+        try:
+            reply, usage = provider.send(call.prompt, body, self._settings.model_timeout_seconds)
+        except ModelError as error:
+            outcome = self._after_error(claim, call, tier, error)
+            return Work(outcome, settlements.of_error(tier, at_most, error), time.monotonic() - began)
+        seconds = time.monotonic() - began
+        if time.monotonic() >= self._next_note.get(provider.account, 0):
+            self._next_note[provider.account] = time.monotonic() + _NOTE_ANSWERS_SECONDS
+            self._database.run(ledger.note_answer, provider.account)
+        return Work(call.on_reply(reply), call.settle(at_most, usage, seconds), seconds)
+
+    def _from_batch(self, claim: Claim, call: Call, tier: Tier, entry: batches.Entry) -> Outcome:
+        """Whoever fetched the result has settled the call."""
+        if entry.reply:
+            return call.on_reply(Reply.model_validate_json(entry.reply))
+        if entry.error_code:
+            error = _ERRORS.get(entry.error_code, RetryLaterError)(entry.error or "")
+            return self._after_error(claim, call, tier, error)
+        return _IN_A_BATCH
+
+    def _after_error(self, claim: Claim, call: Call, tier: Tier, error: ModelError) -> Outcome:
+        if not isinstance(error, RetryLaterError):
+            return call.on_error(error, None)
+        silence = self._database.run(ledger.silent_seconds, provider_for(tier).account)
+        return call.on_error(
+            error, retry_or_fail(claim, error, self._settings.max_attempts, silence, random.random())
+        )
+
+
+def _out_of_money(claim: Claim, shortage: Shortage, greatest_usd: Decimal) -> Outcome:
+    whose, budget_usd, spent_usd = shortage
+    if spent_usd + greatest_usd <= budget_usd:
+        after_seconds = min(claim.excused, _LONGEST_WAIT_FOR_MONEY_SECONDS) if whose else 0
+        return Retry(after_seconds, "The rest of the budget is reserved for calls under way.", excused=True)
+    return Wait(
+        "budget",
+        f"The next call could cost ${greatest_usd:.4f}, "
+        f"and ${spent_usd:.4f} of the ${budget_usd} budget{whose and f' of {whose}'} is spent.",
+    )
+
+
+def _most_tokens(prompt: Prompt, body: bytes) -> int:
+    """No tokenizer makes more than one token of a byte."""
+    grown = prompt.counted_tokens + prompt.transcript.bytes_from(prompt.counted_messages)
+    return (grown if prompt.counted_tokens else len(body)) + _HIDDEN_PROMPT_TOKENS

@@ -1,0 +1,199 @@
+"""What the client does with reviews: price one, start it, follow it, and read its table."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from decimal import Decimal
+from functools import partial
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+from pydantic import ValidationError
+from pydantic_core import to_json
+
+from uptier.config import explain
+from uptier.documents.sources import Source, find_sources
+from uptier.errors import RefusedError
+from uptier.intake import parse_job
+from uptier.ladder import build_ladder
+from uptier.link import Link
+from uptier.places import Place, is_s3
+from uptier.review import estimate, intake, readers, table
+from uptier.review.export import export
+from uptier.review.questions import load_questions
+from uptier.routing.policy import Standing
+from uptier.store import budgets, controls, documents, reviews
+from uptier.store.readings import parse_questions
+from uptier_schemas.base import Amount, digest, storable
+from uptier_schemas.config import Config
+from uptier_schemas.decisions import Ready
+from uptier_schemas.reviews import Estimate, Question, ReviewJob, ReviewProgress, ReviewReport, Row
+
+Places = Place | Iterable[Place]
+Questions = Place | Iterable[str | Mapping[str, Any] | Question]
+
+
+class Options(TypedDict, total=False):
+    """The fields of `ReviewJob`."""
+
+    user: str | None
+    sample: int | None
+    tier: str | None
+    local_only: bool
+    economy: bool
+    priority: int
+    budget_usd: Amount | None
+    exclude: Sequence[Path]
+
+
+class Reviews:
+    def __init__(self, config: Config, link: Link, tenant: str) -> None:
+        self._config, self._link, self._tenant = config, link, tenant
+
+    def start(
+        self,
+        places: Places,
+        questions: Questions,
+        *,
+        on_read: Callable[["Review"], None] = lambda review: None,
+        **options: Unpack[Options],
+    ) -> "Review":
+        """Read the files, setting the workers going on the way. The same call again is the same review."""
+        job, sources, standing, stored = self._prepare(places, questions, options)
+        self._link.require("own-workers")
+        run = self._link.database.run
+        limit_usd = run(budgets.set_limit, stored.id, job.budget_usd, self._config.review.budget_usd)
+        stored = stored._replace(budget_usd=limit_usd)
+        run(reviews.save, stored, [each.name for each in sources])
+        review = self.get(stored.id)
+        review._resume(limit_usd)
+        on_read(review)
+        for files in intake.stored_files(self._link.database, stored.owner, sources):
+            run(intake.enlist, stored, standing, job.priority, files)
+            self._link.dispatch([])
+            on_read(review)
+        return review
+
+    def estimate(self, places: Places, questions: Questions, **options: Unpack[Options]) -> Estimate:
+        """What `start` would cost, for the cells that are not answered yet. No model is called."""
+        _, sources, standing, stored = self._prepare(places, questions, options)
+        asked, run = dict(parse_questions(stored.questions)), self._link.database.run
+        first, *second = readers.rungs(standing, list(asked.values()))
+        seen, unreadable, cells, first_usd, second_usd = set[str](), 0, 0, Decimal(0), Decimal(0)
+        for files in intake.stored_files(self._link.database, stored.owner, sources):
+            unreadable += sum(not each.document_id for each in files)
+            fresh = {each.document_id for each in files if each.document_id} - seen
+            seen |= fresh
+            for document_id, (answered, under_way) in run(reviews.coverage, stored, fresh).items():
+                if missing := [each for key, each in asked.items() if key not in {*answered, *under_way}]:
+                    text = run(documents.load, stored.owner, document_id).text
+                    cells += len(missing)
+                    first_usd += estimate.first_look_usd(first, text, missing)
+                    second_usd += sum(estimate.second_look_usd(each, text, missing) for each in second)
+        return Estimate(
+            documents=len(sources),
+            unreadable=unreadable,
+            cells=cells,
+            first_look_usd=first_usd,
+            second_look_usd=second_usd,
+        )
+
+    def get(self, review_id: str) -> "Review":
+        """A review that was started earlier, by this process or another."""
+        stored = self._link.database.run(reviews.find, self._tenant, storable(review_id).strip())
+        return Review(self._config, self._link, stored)
+
+    def latest(self, *, user: str | None = None, limit: int = 20) -> list[ReviewProgress]:
+        """The newest first."""
+        found = self._link.database.run(reviews.latest, self._tenant, user and storable(user), max(limit, 0))
+        return [self._link.database.run(table.progress, each) for each in found]
+
+    def _prepare(
+        self, places: Places, questions: Questions, options: Options
+    ) -> tuple[ReviewJob, list[Source], Standing, reviews.Review]:
+        """Refuse what can be refused before any server is started."""
+        try:
+            job = ReviewJob.model_validate(options)
+        except ValidationError as error:
+            raise RefusedError(explain(error, ReviewJob, "option")) from None
+        asked = [(readers.key_of(each), each) for each in load_questions(questions)]
+        is_file = isinstance(questions, str | Path) and not is_s3(questions)
+        exclude = [*job.exclude, *([Path(str(questions))] if is_file else [])]
+        sources = find_sources([places] if isinstance(places, str | Path) else list(places), exclude=exclude)
+        if job.sample and job.sample < len(sources):  # spread out, since neighbours are often alike
+            sources = [sources[number * len(sources) // job.sample] for number in range(job.sample)]
+        local_only = job.local_only or self._config.keeps_local(self._tenant)
+        standing = readers.standing_for(self._config, job.tier, local_only, job.economy)
+        what = (self._tenant, job.user or "", readers.identity(standing), to_json(asked).decode())
+        review_id = f"rev_{digest(what, [(each.name, each.place) for each in sources])[:16]}"
+        return job, sources, standing, reviews.Review(review_id, *what)
+
+
+class Review:
+    """A handle on a review. Once its files are read, it goes on without this process."""
+
+    def __init__(self, config: Config, link: Link, stored: reviews.Review) -> None:
+        self.id = stored.id
+        self._config, self._link, self._stored = config, link, stored
+
+    def __repr__(self) -> str:
+        return f"Review({self.id!r})"
+
+    def progress(self) -> ReviewProgress:
+        return self._link.database.run(table.progress, self._current())
+
+    def show(self) -> ReviewReport:
+        """Its progress, with its questions and the count of its cells."""
+        return self._link.database.run(table.report, self._current())
+
+    def wait(
+        self,
+        timeout_seconds: float | None = None,
+        on_progress: Callable[[ReviewProgress], None] = lambda progress: None,
+    ) -> ReviewReport:
+        """Block until it has ended or needs a person. A `TimeoutError` leaves it going."""
+        began = time.monotonic()
+        while True:
+            asked_at, progress = time.monotonic(), self.progress()
+            if progress.status != "running":
+                return self.show()
+            on_progress(progress)
+            self._link.require("any-workers")
+            now = time.monotonic()
+            if timeout_seconds is not None and now - began >= timeout_seconds:
+                raise TimeoutError(f"Review {self.id} is still running after {timeout_seconds:g} s.")
+            time.sleep(max(min((now - began) / 20, 1), 10 * (now - asked_at)))  # a large one is dear to count
+
+    def rows(self) -> Iterator[Row]:
+        """As they stand now, one for each file."""
+        return table.rows(self._link.database, self._stored)
+
+    def export(self, place: Place) -> ReviewReport:
+        """Write the table as it stands now to an .xlsx, .csv or .jsonl file, here or on S3."""
+        report = self.show()
+        export(place, report, self.rows())
+        return report
+
+    def retry(self, *, budget_usd: Amount | None = None) -> None:
+        """Go on with the documents whose runs have failed or are out of money."""
+        given_usd = parse_job({"task": "-", "budget_usd": budget_usd}).budget_usd
+        self._link.require("own-workers")
+        self._resume(self._link.database.run(budgets.set_limit, self.id, given_usd, Decimal(0)))
+
+    def cancel(self) -> None:
+        """The cells that are answered stay."""
+        self._for_each_run(False, controls.cancel)
+
+    def _resume(self, budget_usd: Decimal) -> None:
+        mend = partial(readers.mended, ladder=build_ladder(self._config))
+        self._for_each_run(True, partial(controls.retry, budget_usd=budget_usd, mend=mend, insist=True))
+
+    def _for_each_run(self, only_stopped: bool, act: Callable[..., Any]) -> None:
+        database, woken = self._link.database, list[Ready]()
+        for run_id in database.run(reviews.open_runs, self.id, only_stopped=only_stopped):
+            with suppress(RefusedError):  # it has ended, or another command got there first
+                woken += database.run(act, self._stored.tenant, run_id) or []
+        self._link.dispatch(woken)
+
+    def _current(self) -> reviews.Review:
+        return self._link.database.run(reviews.find, self._stored.tenant, self.id)

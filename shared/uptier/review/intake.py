@@ -1,0 +1,82 @@
+"""Turn files and questions into runs, for just the cells that nobody has paid for yet."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from time import monotonic
+
+from uptier.documents.processes import read_all
+from uptier.documents.sources import Source
+from uptier.routing.policy import Standing
+from uptier.store import documents, reviews
+from uptier.store.database import Database
+from uptier.store.documents import Owner
+from uptier.store.query import Connection
+from uptier.store.readings import parse_questions
+from uptier.store.reviews import File, Review
+from uptier.store.submissions import Entry, Submission, Terms
+from uptier_schemas.decisions import new_id
+from uptier_schemas.runs import Job
+
+_FILES_AT_ONCE = 100
+_GATHERING_SECONDS = 0.25
+_NO_CAP = 2**31 - 1  # its calls are bounded by its parts and questions
+
+
+def stored_files(database: Database, owner: Owner, sources: Sequence[Source]) -> Iterator[list[File]]:
+    """Read and store the documents, and give them a few at a time. A file seen before is not parsed again."""
+    known: dict[str, str | None] = {}
+
+    def is_known(source: str) -> bool:
+        known[source] = known.get(source) or database.run(documents.read_from, owner, source)
+        return bool(known[source])
+
+    files, began = list[File](), monotonic()
+    for position, each in enumerate(read_all(sources, is_known)):
+        document_id: str | None
+        if each.document:
+            document_id = database.run(documents.save, owner, each.document, each.digest)
+            problem = f"Unread: {'; '.join(gaps)}." if (gaps := each.document.gaps) else None
+            files.append(File(position, each.source.name, document_id, problem))
+        else:
+            document_id = None if each.problem else known[each.digest or ""]
+            files.append(File(position, each.source.name, document_id, each.problem))
+        if len(files) == _FILES_AT_ONCE or monotonic() > began + _GATHERING_SECONDS:
+            yield files
+            files, began = [], monotonic()
+    if files:
+        yield files
+
+
+def in_order(review: Review) -> list[str]:
+    """The keys of its questions."""
+    return list(dict(parse_questions(review.questions)))
+
+
+def enlist(
+    connection: Connection, review: Review, standing: Standing, priority: int, files: Iterable[File]
+) -> None:
+    """Give each file a run for the questions that are neither answered nor under way."""
+    terms = Terms("review", standing.pin, _NO_CAP, _NO_CAP, _NO_CAP, review.budget_usd, review.id)
+    files, keys = list(files), in_order(review)
+    entries, new = [], []
+    with connection.transaction():
+        submission = Submission(connection, review.tenant, lambda _: standing.snapshot, lambda *_: terms)
+        submission.take_turn()  # or two commands at once would both pay
+        covered = reviews.coverage(
+            connection, review, {each.document_id for each in files if each.document_id}
+        )
+        for place, file in enumerate(files):
+            if not file.document_id:
+                continue
+            answered, under_way = covered[file.document_id]
+            if missing := [key for key in keys if key not in answered and key not in under_way]:
+                job = Job(task=f"Review {file.name}", user=review.user_id or None, priority=priority)
+                entries.append(Entry(new_id("run"), job, [], None, standing.local_only, is_promoted=False))
+                new.append((entries[-1].run_id, file.document_id, missing))
+                under_way.update(dict.fromkeys(missing, entries[-1].run_id))
+            files[place] = file._replace(
+                awaits=sorted({under_way[key] for key in keys if key not in answered})
+            )
+        if entries:
+            submission.add(entries)
+            reviews.add_readings(connection, review, new)
+        reviews.set_files(connection, review.id, files)
