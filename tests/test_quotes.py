@@ -119,6 +119,7 @@ def test_a_true_quote_is_found_however_it_is_typed(text, quote):
         ("Tenant shall not sublet.", "Tenant shall", "before a negation"),
         ("Tenant shall not\nsublet the flat.", "sublet the flat", "after a negation"),
         ("Neither party may assign.", "party may assign", "after a negation"),
+        ("It binds, provided that neither side objects.", "It binds, provided that", "before a negation"),
         ("Neither party may assign.", "may assign", "after a negation"),
         ("IN NO EVENT SHALL ACME BE LIABLE.", "Acme be liable", "after a negation"),
         (
@@ -344,7 +345,7 @@ KOREAN_AGREEMENT = """물품공급계약서
         ("A closing paragraph", "12.3"),
         ("Notices go by post", "12.4"),
         ("The following apply", "13"),
-        ("headings are ignored", None),
+        ("headings are ignored", "13"),
         ("Ohio law governs", "14"),
         ("the parties have signed", None),
         ("Prices are fixed", "Exhibit A"),
@@ -410,6 +411,20 @@ def test_page_numbers_are_passed_over_in_text_that_was_once_paged():
 
 def test_a_running_header_can_be_quoted():
     assert paged(*PAGES).verify("Acme Confidential")[0].text == "Acme Confidential"
+
+
+def test_an_answer_that_ends_every_page_is_still_shown():
+    (found,) = paged("Is it insured?\nNone", "Is it leased?\nNone").verify("Is it leased? None")
+    assert found.text == "Is it leased? None"
+
+
+def test_paragraphs_that_start_again_are_not_cited():
+    assert cited("제1조(입찰)\n① 하나로 한다.\n② 둘로 한다.\n① 다시 센다.", "다시 센다").clause == "제1조"
+
+
+def test_no_clause_is_given_after_a_heading_that_could_not_be_read():
+    text = "3.7 Fees. Fees are fixed.\n\n3.8 [***]. Rebates are yearly.\n\n3.9 Tax. Tax is extra."
+    assert [cited(text, quote).clause for quote in ("fixed", "yearly", "extra")] == ["3.7", None, "3.9"]
 
 
 def test_a_sheet_goes_by_its_name():

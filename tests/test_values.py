@@ -145,6 +145,7 @@ def test_a_quote_that_can_be_read_in_two_ways_gives_a_caveat():
         assert "2024-03-04 or 2024-04-03" in caveat(question("date"), day, ["Dated 03/04/2024."])
     assert caveat(question("date"), "2024-03-04", ["Dated 03/04/2024.", "On March 4, 2024."]) is None
     assert caveat(question("date"), "2024-03-13", ["Dated 03/13/2024."]) is None
+    assert "dollars are CAD" in caveat(question("number"), "500 CAD", ["a fee of $500"])
     assert "30 in words but 60" in caveat(question("number"), "60 days", ["within thirty (60) days"])
 
 
@@ -179,6 +180,12 @@ def test_a_quote_that_can_be_read_in_two_ways_gives_a_caveat():
         ("a margin of 25 basis points", "0.25%", "0.25", "%"),
         ("a floor of -0.5%", "-0.5%", "-0.5", "%"),
         ("at least 5,000 units", "5000 units", "5000", "units"),
+        ("Two Hundred Fifty and 50/100 Dollars", "$250.50", "250.5", "USD"),
+        ("a fee of 25.000 EUR", "25000 EUR", "25000", "EUR"),
+        ("a fee of EUR 1 000 000", "€1m", "1000000", "EUR"),
+        ("Net result | (1,250)", "-1250", "-1250", None),
+        ("지체상금은 천분의 일로 한다", "0.1%", "0.1", "%"),
+        ("영업일 기준 10일 이내", "10영업일", "10", "business days"),
         ("Licence fee | 12000", "12000 USD", "12000", "USD"),
         ("계약금액은 3억 5천만 원으로 한다", "350000000 KRW", "350000000", "KRW"),
         ("금 삼억오천만원정", "3억 5천만 원", "350000000", "KRW"),
@@ -227,6 +234,9 @@ def test_a_number_follows(quote, value, number, unit):
         ("as Sections 4 and 12.3 say", "12.3"),
         ("on May 30, 2020", "30 days"),
         ("with 30 employees", "30 days"),
+        ("a fee of SEK 5,000", "5000 USD"),
+        ("for the year 2020", "1 year"),
+        ("1년 6개월", "1 year"),
         ("13억 원", "3억 원"),
         ("3억 5천만 원", "3억 원"),
         ("3억 5천만 원", "35000000 KRW"),
@@ -252,6 +262,8 @@ def test_a_number_does_not_follow(quote, value):
         ("Acme and 3M Company, of 10 Main Street.", "1. Acme; 2. 3M Company (10 Main Street)"),
         ("It starts on 1 May 2006 and runs two years.", "From May 2006 until April 30, 2008"),
         ("Fees for B2B sales are capped at $2,000,000.", "$2M for B2B sales"),
+        ("Costs are shared, fifty percent each.", "Split 50/50 with a 3rd party"),
+        ("갑과 을은 다음과 같이 합의한다.", "백일상사, 천일고속"),
         ("The fee is [***].", "Redacted ([***])"),
         ("It is governed by Ohio law.", "Ohio; a third party may not sue"),
         ("Either party may end it.", "Either half of the venture, in the first quarter"),

@@ -48,7 +48,7 @@ def alterations(text: str) -> Iterator[str]:
 
 
 def _quotes(data: Path) -> dict[str, float | int]:
-    spans = defaultdict(list)
+    spans: dict[str, list[str]] = defaultdict(list)
     for (doc, _), label in cuad.labels(data).items():
         spans[doc] += [span.text for span in label.spans]
     count = Counter[str]()

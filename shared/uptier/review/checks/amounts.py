@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from decimal import Decimal
-from itertools import pairwise
 from typing import NamedTuple
 
 from uptier.review.checks.numerals import ORDINAL, Numeral, number_of, numerals_in
@@ -11,6 +10,7 @@ from uptier.review.checks.numerals import ORDINAL, Numeral, number_of, numerals_
 DOLLARS = "$"
 """Of no stated country."""
 DOLLAR_CODES = ("USD", "CAD", "AUD", "NZD", "HKD", "SGD", "TWD")
+_OTHER_CODES = "AED BRL CZK DKK HUF IDR ILS MXN MYR NOK PHP PLN RUB SAR SEK THB VND ZAR"
 _CURRENCIES = {
     "USD": r"U\.?S\.? ?D?\.? ?\$|(?:U\.?S\.?|United States|American) dollars?|미화|미국 ?달러",
     "CAD": r"(?:C|CA|CAD|CDN|Can)\.? ?\$|Canadian dollars?",
@@ -22,12 +22,12 @@ _CURRENCIES = {
     DOLLARS: r"\$|dollars?|달러|불(?![가-힣])",
     "EUR": r"€|euros?|유로",
     "GBP": r"£|pounds?(?: sterling)?|sterling|파운드",
-    "KRW": r"₩|(?:Korean )?won|원(?![칙본인])|圓",
+    "KRW": r"₩|(?:Korean )?won|원(?![칙본상])|圓",
     "CNY": r"RMB ?¥?|yuan|renminbi|위안",
     "JPY": r"¥|(?:Japanese )?yen|엔",
     "CHF": r"Swiss francs?",
     "INR": r"₹|Rs\.?|rupees?",
-}
+} | {code: code for code in _OTHER_CODES.split()}
 _MEASURES = {
     "%": r"%p?|per ?cent(?:um)?|percentage points?|퍼센트|프로(?![그젝])",
     "basis points": r"basis points?|bps?",
@@ -67,6 +67,8 @@ _AFTER = re.compile(
     rf"(?P<unit>{'|'.join(_UNITS.values())})(?:(?<![a-z])|(?![a-z]))",
     re.I,
 )
+_BY_BUSINESS_DAYS = re.compile(r"영업일 ?(?:기준(?:으로)? ?)?\Z")
+_ORDINAL_END = re.compile(r"(?:st|nd|rd|th)\b")
 _LETTER = re.compile(r"[A-Za-z]-?\Z")
 _SHORT_SCALE = re.compile(r"(?:k|mm?|mn|bn?)\b| (?:mm|mn|bn|m)\b", re.I)
 _LAST_SCALE = re.compile("thousand|[mb]illion|[만억]", re.I)
@@ -82,17 +84,20 @@ _REFERENCE = re.compile(
     r"(?:\d+\.)*(?:\d+(?:\([a-z]+\))*\()?\Z|(?<![가-힣])(?:제|별표|별지) ?\Z|\d조의?\Z",
     re.I,
 )
-_REDACTED = re.compile(r"(?:[*_●•]+ ?[\])]?|\[[^\]]{0,30}\]|XXX)[- ]{0,2}\w+")
+_REDACTED = re.compile(r"(?:[*_●•] ?[\])]?|\[[^\]]{0,30}\]|XXX)[- ]{0,2}[a-z가-힣]+")
 _ANNIVERSARY = re.compile(
-    rf"\b({ORDINAL})[- ](?:\([\w ]{{1,6}}\) )?(?:(?:{_QUALIFIER}) )?(anniversary|day|month|year)", re.I
+    rf"\b({ORDINAL})[- ](?:\([\w ]{{1,6}}\) )?(?:(?:{_QUALIFIER}) )?"
+    r"(anniversary|day|month|year)",
+    re.I,
 )
+_ONE = rf"(?:\b(?:an?|each|per|every|any|another|to|next|{_QUALIFIER})[- ]|/)"
 _IMPLIED = [
     (re.compile(words, re.I), Decimal(count), unit)
     for words, count, unit in (
-        (r"(?<!semi-)\bannual|\byear\b|yearly|annum|anniversary", 1, "years"),
+        (rf"(?<!semi-)\bannual|{_ONE}year\b|yearly|annum|anniversary", 1, "years"),
         (r"매년|연간|해마다|[연년] ?단위", 1, "years"),
-        (r"\bmonth\b|monthly|매월|매달|월 ?단위", 1, "months"),
-        (r"\bweek\b|weekly|매주|일주일", 1, "weeks"),
+        (rf"{_ONE}month\b|monthly|매월|매달|월 ?단위", 1, "months"),
+        (rf"{_ONE}week\b|weekly|매주|일주일", 1, "weeks"),
         (r"\b(?:a|per|each) day\b|daily|하루|매일", 1, "days"),
         (r"\bquarter|분기", 3, "months"),
         (r"semi-?annual|half[- ]year|반년|반기", 6, "months"),
@@ -100,7 +105,7 @@ _IMPLIED = [
         (r"보름", 15, "days"),
         (r"절반", 50, "%"),
         (r"\bonce\b", 1, None),
-        (r"\btwice\b|\bdouble\b", 2, None),
+        (r"\btwice\b|\bdouble\b|\bboth\b", 2, None),
         (r"free of charge|royalty[- ]free|\bno (?:charge|cost|fee)|\bnil\b|무상|무료", 0, None),
     )
 ]
@@ -142,7 +147,7 @@ def amounts_in(text: str) -> list[Amount]:
 
 
 def implied_in(text: str, amounts: list[Amount]) -> Iterator[Amount]:
-    """What `text` says besides its `amounts`: "annually", "the fifth anniversary", "1년 6개월"."""
+    """What `text` says besides its `amounts`: "annually", "the fifth anniversary"."""
     rest = list(text)
     for amount in amounts:
         if (
@@ -151,6 +156,8 @@ def implied_in(text: str, amounts: list[Amount]) -> Iterator[Amount]:
             and text[amount.start - 1] + text[amount.end : amount.end + 1] == "()"
         ):
             yield amount._replace(value=-amount.value)  # as accounts write a loss
+        if amount.unit == "EUR" and amount.value.as_tuple().exponent == -3:
+            yield amount._replace(value=amount.value * 1000)  # 25.000 EUR
         rest[amount.start : amount.end] = " " * (amount.end - amount.start)
     for match in _ANNIVERSARY.finditer(text):
         rest[match.start() : match.end()] = " " * len(match[0])
@@ -159,9 +166,6 @@ def implied_in(text: str, amounts: list[Amount]) -> Iterator[Amount]:
     for pattern, count, unit in _IMPLIED:
         if found := pattern.search(unread):
             yield Amount(count, unit, *found.span())
-    for first, second in pairwise(amounts):
-        if (first.unit, second.unit) == ("years", "months") and second.start - first.end <= len(", and "):
-            yield Amount(first.value * 12 + second.value, "months", first.start, second.end)
 
 
 def _unit(words: str) -> str:
@@ -171,7 +175,8 @@ def _unit(words: str) -> str:
 def _with_unit(numeral: Numeral, text: str, taken: int) -> Amount:
     """The text up to `taken` belongs to the amount before."""
     value, start, end, fraction = numeral
-    if _REFERENCE.search(text, max(0, start - 60), start) and not _AFTER.match(text, end):
+    reference = _REFERENCE.search(text, max(0, start - 60), start)
+    if reference and (reference[0].startswith("제") or not _AFTER.match(text, end)):
         return Amount(value, None, start, end, reference=True)
     before = _BEFORE.search(text, max(taken, start - 28), start) if taken <= start else None
     currency = _unit(before["unit"]) if before and before["unit"] else None
@@ -187,11 +192,13 @@ def _with_unit(numeral: Numeral, text: str, taken: int) -> Amount:
         unit = unit if currency == DOLLARS and unit in DOLLAR_CODES else currency
         return Amount(value, unit, before.start(), end)
     if after:
+        if unit == "days" and _BY_BUSINESS_DAYS.search(text, max(0, start - 12), start):
+            unit = "business days"
         return Amount(value, unit, start, after.end())
     if fraction:
         return Amount(value * 100, "%", start, end)
     noun = _NOUN.match(text, end)
-    in_name = bool(_LETTER.search(text, max(0, start - 2), start))
+    in_name = bool(_LETTER.search(text, max(0, start - 2), start) or _ORDINAL_END.match(text, end))
     return Amount(value, None, start, end, noun[noun.lastindex or 0] if noun else None, in_name)
 
 
@@ -202,6 +209,10 @@ def _joined(first: Amount, second: Amount, text: str) -> list[Amount]:
         return [Amount(second.value / first.value * 100, "%", first.start, second.end)]
     if second.unit == "cents" and first.unit in (DOLLARS, "USD") and between == " and ":
         return [first._replace(value=first.value + second.value / 100, end=second.end)]
+    if between == " and " and not first.unit and "/100" in text[second.start : second.end]:
+        return [second._replace(value=first.value + second.value, start=first.start)]
+    if (first.unit, second.unit) == ("years", "months") and between.strip() in ("", "and"):
+        return [second._replace(value=first.value * 12 + second.value, start=first.start)]
     in_words = not text[first.start : first.end].lstrip("$ ")[:1].isdigit()
     if (
         in_words

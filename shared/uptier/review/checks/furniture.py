@@ -13,6 +13,7 @@ Span = tuple[int, int]
 
 _EDGE_LINES = 4
 _LONGEST_LINE = 300
+_TELLING_LINE = 20
 _SHORTEST_PAGE = 600
 _LINE = re.compile(r"\S(?:[^\n]*\S)?")
 _LONE_LINE = re.compile(r"\n\n[ \t]*+(\S[^\n]{0,100}+)(?=\n\n)")
@@ -59,7 +60,9 @@ def _at_page_edges(document: Document) -> list[Span]:
         number = _PAGE_NUMBER.fullmatch(line)
         if number and int(number[1]) == page:
             return True
-        enough = 2 if number or len(document.page_starts) <= 3 else 3
+        # A few words, such as "None", may well end several pages by chance.
+        pages = len(document.page_starts)
+        enough = 2 if number else max(2, min(3, pages - 1), pages // 2 if len(line) < _TELLING_LINE else 0)
         return any(len(pages_with[shape]) >= enough for shape in _shapes(line, page))
 
     found = set()
@@ -91,7 +94,7 @@ def _between_paragraphs(text: str) -> list[Span]:
     found = []
     for lines in alike.values():
         numbered = bool(_PAGE_NUMBER.fullmatch(lines[0][1].strip()))
-        if len(lines) < (2 if numbered else 3):
+        if len(lines) < (2 if numbered else 3) or not (numbered or len(lines[0][1]) >= _TELLING_LINE):
             continue
         if median(after.start() - before.start() for before, after in pairwise(lines)) < _SHORTEST_PAGE:
             continue

@@ -1,7 +1,7 @@
 """Where the letters and digits of a quote stand in a text."""
 
 from array import array
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
 from heapq import merge
@@ -36,16 +36,15 @@ class Index:
         if not self._furniture:
             return self._occurrences(key, low, high)
         # Its first letters stand together, unless the page ends among them.
+        anchor = key[:_ANCHOR]
         cut_short = {
-            start
-            for edge, _ in self._skippable[
-                bisect_left(self._skippable, (low, 0)) : bisect_left(self._skippable, (high, 0))
-            ]
-            if self._key[edge - 1 : edge] in key[:_ANCHOR]
-            for start in range(max(low, edge - min(_ANCHOR, len(key)) + 1), edge)
-            if self._key[start] == key[0] and key.startswith(self._key[start:edge])
+            edge - length
+            for edge, tail in self._page_ends
+            if low < edge < high and key[0] in tail
+            for length in range(1, min(len(anchor), edge - low + 1))
+            if tail[-length] == key[0] and anchor.startswith(tail[-length:])
         }
-        starts = merge(self._occurrences(key[:_ANCHOR], low, high), sorted(cut_short))
+        starts = merge(self._occurrences(anchor, low, high), sorted(cut_short))
         return (start for start, _ in groupby(starts))
 
     def _occurrences(self, key: str, low: int, high: int) -> Iterator[int]:
@@ -57,6 +56,13 @@ class Index:
     def _skippable(self) -> list[Span]:
         spans = ((self._in_key(start), self._in_key(end)) for start, end in self._furniture)
         return [(start, end) for start, end in spans if start < end]
+
+    @cached_property
+    def _page_ends(self) -> list[tuple[int, str]]:
+        """Where each run of furniture starts in the key, and the letters before it."""
+        ends = {end for _, end in self._skippable}
+        edges = (start for start, _ in self._skippable if start not in ends)
+        return [(edge, self._key[max(0, edge - _ANCHOR) : edge]) for edge in edges]
 
     def _across_pages(self, key: str, start: int) -> list[Span] | None:
         """Match `key` from `start`, with each line of furniture on the way either quoted or left out."""

@@ -47,7 +47,7 @@ _SCALE = r"(?:thousand|lakh|million|crore|billion|trillion)s?\b"
 _PART = rf"(?:a|{_DIGIT_WORD})[- ](?:{'|'.join(_PARTS)})s?\b(?![- ]part)"
 _DIGITS = r"(?:\d{1,3}(?:,\d{3}){1,7}(?!\d)|\d{1,2}(?:,\d\d){1,3},\d{3}(?!\d)|\d{1,24})(?:\.\d{1,12})?"
 _STEP = "[십拾백百천千阡]"
-_KOREAN_SCALE = r"(?:[만萬](?![큼료기을에])|[억億]|조(?= ?(?:원|달러|[\d,천백십 ]{1,8}억)))"
+_KOREAN_SCALE = r"(?:[만萬](?![큼료기])|[억億]|조(?= ?(?:원|달러|[\d,천백십 ]{1,8}억)))"
 _KOREAN_GROUP = rf"{_DIGITS} ?(?:{_STEP} ?{_KOREAN_SCALE}|{_STEP}|{_KOREAN_SCALE})"
 _SPELT = f"[{_SINO}십백천만억조壹貳參四五六七八九拾百千阡萬億]"
 ORDINAL = rf"(?:(?:twenty|thirty)[- ]?)?(?:{_ORDINALS.replace(' ', '|')}|thirtieth)"
@@ -59,6 +59,9 @@ _FORMS = (
     r"(?<![\d./])(?:(?P<whole>\d{1,3})[- ]{1,2})?(?P<over>\d{1,3})/(?P<under>1,000|[1-9]\d{0,4})(?![\d/])",
     # 1.500,25
     r"(?<![\d.,])(?P<european>\d{1,3}(?:(?:\.\d{3}){1,6},\d\d?|(?:\.\d{3}){2,6}|,\d\d?(?= ?[%€])))(?!\d)",
+    # EUR 1 000 000
+    r"(?:(?<=EUR )|(?<=€ )|(?<=€))\d{1,3}(?: \d{3}){1,4}(?!\d)",
+    r"(?<![\d.,])\d{1,3}(?: \d{3}){1,4}(?= ?(?:€|EUR))",
     # 1.5 million
     rf"(?:(?<!\d){_DIGITS}|(?<![\w.])\.\d{{1,12}})(?!\d)(?:[- ]?{_SCALE})?",
     # one-half of one per cent
@@ -70,8 +73,8 @@ _FORMS = (
     # 삼억오천만. Its syllables make other words too, so it counts only before a unit.
     r"(?:(?<![가-힣\d])|(?<=[금金]))(?!일금|만일|이 |사원|구원|일원|조원|이주|일일|오일)"
     rf"{_SPELT}{{1,32}}(?:(?<=[만억조천백]) {_SPELT}{{1,32}}){{0,5}}"
-    r"(?= ?(?:원|圓|달러|퍼센트|개월|년|주일|분의)|일| 일(?!부|체|정|반))",
-    rf"(?<=분의 ){_SPELT}{{1,3}}?(?=[을를에로의으]|\b)",
+    r"(?= ?(?:원|圓|달러|퍼센트|개월|년|주일|분의)| ?일(?![가-힣](?<![간이전내까을로의째])))",
+    rf"(?<=분의 ){_SPELT}{{1,3}}?(?![가-힣](?<![을를에로의으]))",
     r"(?<![가-힣])(?:한|두|세|석|네|넉|다섯|여섯|열두|열)(?= ?(?:달(?![러성])|배(?![상송당분정])|시간))",
 )
 _NUMERAL = re.compile("|".join(_FORMS), re.I | re.A)
@@ -89,6 +92,9 @@ class Numeral(NamedTuple):
 def numerals_in(text: str) -> Iterator[Numeral]:
     """`text` is `plain`."""
     for match in _NUMERAL.finditer(text):
+        if match["over"] and int(match["over"]) >= number_of(match["under"]):  # 24/7, 50/50
+            yield from (Numeral(number_of(match[part]), *match.span(part)) for part in ("over", "under"))
+            continue
         fraction = bool(match["part"] or match["over"]) and not (match["whole"] or match["of_scale"])
         yield Numeral(_value(match), *match.span(), fraction)
 
@@ -111,6 +117,8 @@ def number_of(words: str) -> Decimal:
 def _value(match: re.Match[str]) -> Decimal:
     if match["over"]:
         return int(match["whole"] or 0) + Decimal(match["over"]) / number_of(match["under"])
+    if match[0].replace(" ", "").isdigit():
+        return Decimal(match[0].replace(" ", ""))
     if match["european"]:
         return Decimal(match["european"].replace(".", "").replace(",", "."))
     scale = number_of(match["scale"] or match["of_scale"] or "1")

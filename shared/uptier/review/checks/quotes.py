@@ -66,8 +66,10 @@ class Original:
         if self._body[start:end].isspace():
             first, last, words = start, end, document.text[start:end]
         else:
-            start, end = _trimmed(self._body, start, end)
-            first, last, words = self._sentences_around(start, end)
+            first, last, words = self._sentences_around(*_trimmed(self._body, start, end))
+            # What was quoted is shown, even if it was taken for a running header or footer.
+            words = f"{document.text[start:first]} {words} {document.text[last:end]}"
+            first, last = min(first, start), max(last, end)
         page, last_page = (
             bisect_right(document.page_starts, place) for place in (first, max(first, last - 1))
         )

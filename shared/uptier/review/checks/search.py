@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from uptier.review.checks.clauses import is_contents_entry
 from uptier.review.checks.furniture import Span
+from uptier.review.checks.headings import is_contents_entry
 from uptier.review.checks.locating import Index
 from uptier.review.checks.sentences import Sentences
 from uptier.review.checks.spelling import key_of

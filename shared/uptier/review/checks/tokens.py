@@ -21,7 +21,7 @@ NEGATION = re.compile(
 )
 _AUXILIARY = r"(?:shall|will|may|must|can|could|would|should|is|are|was|were|be|has|have|had|do|does|did)"
 _NEGATED_BEFORE = re.compile(
-    rf"(?:\b(?<!\bor )(?:{_NOT}|unless|except)|n't)(?: (?:be|to|have))?[ \"“'(\[]{{1,3}}\Z"
+    rf"(?:\b(?<!\bor )(?:{_NOT}|unless)|n't)(?: (?:be|to|have))?[ \"“'(\[]{{1,3}}\Z"
     rf"|\bnon[- ]{{0,2}}\Z"
     rf"|\bno (?:event|case|circumstances?|time|way),? (?:{_AUXILIARY} (?:either |the |any )?)?\Z"
     r"|(?<![가-힣])[미불비무부안못] ?\Z|(?<![지환의선후])[미불]\Z",
@@ -45,11 +45,12 @@ _NEGATED_AFTER = re.compile(
 _MEANING_PREFIX = re.compile(r"(?:un|non|in|im|ir|il|dis|mis|anti|sub|a|ab|de)", re.I)
 _FIGURE = re.compile(
     r"""
+    (?=[\d.(△▲%‰$€£¥₩₹¢<>≤≥±☐☑☒-]) (?:
       (?P<date> \d{4} \.[ ] \d\d? \.[ ] \d\d? (?!\d) )
     | (?P<minus> (?<![\w%)\].-]) [-△▲] (?=[$€£¥₩]?\.?\d) (?!\d+-(?!\d))
                | (?<=[$€£¥₩]) [-(] (?=\d) | \( (?=\d{1,3}(?:,\d{3})+(?:\.\d+)?\)) )
     | (?P<number> (?: (?<![\w.)\]]) \. )? \d+ (?: ,[ ]?\d{3}(?!\d) | [.,/:]\d+ )* )
-    | [%‰$€£¥₩₹¢<>≤≥±☐☑☒]
+    | [%‰$€£¥₩₹¢<>≤≥±☐☑☒] )
     """,
     re.VERBOSE,
 )

@@ -159,9 +159,6 @@ def _date(value: str, evidence: _Evidence) -> _Checked:
 def _number(value: str, evidence: _Evidence) -> _Checked:
     text = dates_in(plain(value))[1]
     amounts = [amount for amount in amounts_in(text) if not amount.reference]
-    if len(amounts) == 2:  # "1 year and 6 months"
-        whole = (amounts[0].start, amounts[1].end)
-        amounts = [each for each in implied_in(text, amounts) if (each.start, each.end) == whole] or amounts
     if not amounts or not all(map(amounts[0].agrees_with, amounts)):
         raise CheckError(f"The answer {_shown(value)} is not one number.")
     wanted = amounts[0]
