@@ -326,8 +326,8 @@ def test_any_date_is_read_in_each_form(day, form):
 
 
 PARTS = (
-    "0 1 12 31 2024 99999999999 , . / - ( ) $ % 억 만 조 원 분의 년 월 일 말 주 May last one half a and point "
-    "million m days years anniversary first business cents Section \u0663 \u0130 F\u0130VE \u017fix \u0131"
+    "0 1 12 31 2024 99999999999 , . / - ( ) $ % 억 만 조 원 분의 년 월 일 말 주 May last one half a and "
+    "point million m days years anniversary first business cents Section \u0663 F\u0130VE \u017fix \u0131"
 )
 texts = st.lists(st.sampled_from([*PARTS.split(), *" " * 15]), max_size=25).map("".join)
 

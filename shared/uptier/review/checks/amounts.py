@@ -73,7 +73,8 @@ _LETTER = re.compile(r"[A-Za-z]-?\Z")
 _SHORT_SCALE = re.compile(r"(?:k|mm?|mn|bn?)\b| (?:mm|mn|bn|m)\b", re.I)
 _LAST_SCALE = re.compile("thousand|[mb]illion|[만억]", re.I)
 _NOUN = re.compile(
-    r"\)? (?!(?:and|or|to|of|in|on|at|per|for|by|from|as|if|is|are|the|a|an|shall|will|may|with|each|which|that)\b)"
+    r"\)? (?!(?:and|or|to|of|in|on|at|per|for|by|from|as|if|is|are|the|a|an|shall|will|may|with|each"
+    r"|which|that|before|after|prior)\b)"
     r"([a-z]{2,30})\b|\)?(명|개|회|주|배|대|건|톤|평|부|세|매|인)|(x)\b",
     re.I,
 )
