@@ -19,6 +19,8 @@ _STRUCK_START, _STRUCK_END = "\ufdd0", "\ufdd1"
 _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _UNSEEN = re.compile(r"[\x00-\x08\x0e-\x1f\x7f\xad\u200b\ufeff]")
 _NEAR_CHARS = 40
+_SAME_LINE_STEP = 3
+_PARAGRAPH_STEP = 1.3
 
 
 def plain(text: str) -> str:
@@ -48,6 +50,13 @@ def struck(text: str) -> str:
     """Label what `strike` has marked: it is still on the page, but no longer means what it says."""
     text = text.replace(_STRUCK_END + _STRUCK_START, "")
     return text.replace(_STRUCK_START, "[Struck out: ").replace(_STRUCK_END, "]")
+
+
+def line_ends(steps: Sequence[float]) -> list[str]:
+    """Given how far each line lies below the last. A step longer than the usual one begins a paragraph."""
+    downward = sorted(step for step in steps if step > _SAME_LINE_STEP)
+    usual = downward[len(downward) // 4] if downward else _SAME_LINE_STEP
+    return ["\n\n" if step > usual * _PARAGRAPH_STEP else "\n" for step in steps]
 
 
 def paragraphs(texts: Iterable[str]) -> str:

@@ -4,19 +4,33 @@ import ctypes
 import math
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise
+from typing import NamedTuple, TypeVar
 
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
-_PARAGRAPH_STEP = 1.3
+from uptier.documents.layout import line_ends
+
 _SAME_ROW_POINTS = 3
 _CELL_GAP_POINTS = 22
 _CELL_WORDS = 3
-_COLUMN_CELLS = 5
+_TABLE_ROWS = 4
+_TABLE_GAP_POINTS = 40
+_JUMPS = 4
 _PROSE_WORDS = 5
+
+T = TypeVar("T")
+
+
+class _Word(NamedTuple):
+    left: float
+    right: float
+    """Where its last character begins."""
+    height: float
+    text: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +40,7 @@ class _Line:
     """In the page's text, in UTF-16 units."""
     top: float
     bottom: float
-    """The heights of its first and last characters, which differ if a word was broken over two lines."""
+    """The heights of its first and last characters, which differ where PDFium has joined two lines."""
 
 
 def arranged(text: str, page: pdfium.PdfTextPage) -> str:
@@ -39,15 +53,13 @@ def arranged(text: str, page: pdfium.PdfTextPage) -> str:
             first = start + len(each) - len(each.lstrip())
             lines.append(_Line(each, start, _place(page, first)[1], _place(page, last)[1]))
         start = end + 2
-    lines = _with_rows(lines, page)
-    steps = [above.bottom - below.top for above, below in pairwise(lines)]
-    downward = sorted(step for step in steps if step > _SAME_ROW_POINTS)
-    usual = downward[len(downward) // 4] if downward else math.inf
-    ends = ["\n\n" if step > usual * _PARAGRAPH_STEP else "\n" for step in steps]
+    tabled = _in_tables(lines, page)
+    lines = _in_columns(lines, page) if tabled is lines else tabled
+    ends = line_ends([above.bottom - below.top for above, below in pairwise(lines)])
     return "".join(line.text + end for line, end in zip(lines, [*ends, ""], strict=False))
 
 
-def _with_rows(lines: list[_Line], page: pdfium.PdfTextPage) -> list[_Line]:
+def _in_tables(lines: list[_Line], page: pdfium.PdfTextPage) -> list[_Line]:
     """Some programs draw a table column by column, which parts each figure from its row."""
     heights = sorted(line.top for line in lines)
 
@@ -56,48 +68,76 @@ def _with_rows(lines: list[_Line], page: pdfium.PdfTextPage) -> list[_Line]:
         return high - low > 1 and len(line.text.split()) <= _CELL_WORDS
 
     runs = (list(run) for are_cells, run in groupby(lines, is_cell) if are_cells)
-    cells = [line.top for run in runs if _is_column(run) for line in run]
-    if not cells:
-        return lines
-    low, high = min(cells) - _SAME_ROW_POINTS, max(cells) + _SAME_ROW_POINTS
-    inside = [line for line in lines if low <= line.top <= high]
-    words = [list(_words(line, page)) for line in inside]
-    if sum(map(_is_prose, words)) > len({round(line.top) for line in inside}) / 4:
-        return lines
-    rows = list[list[tuple[float, float, float, str]]]()
-    for word in sorted((word for line in words for word in line), reverse=True):
-        if not rows or rows[-1][0][0] - word[0] > _SAME_ROW_POINTS:
-            rows.append([])
-        rows[-1].append(word)
-    table = [
-        _Line(" ".join(word[3] for word in sorted(row, key=lambda word: word[1])), 0, row[0][0], row[0][0])
-        for row in rows
+    cells = [
+        at for run in runs if not _are_line_numbers(run) for line in run for at in (line.top, line.bottom)
     ]
-    return [line for line in lines if line.top > high] + table + [line for line in lines if line.top < low]
+    for band in _clusters(cells, lambda top: top, _TABLE_GAP_POINTS):
+        if len(_clusters(band, lambda top: top, _SAME_ROW_POINTS)) >= _TABLE_ROWS:
+            low, high = band[0] - _SAME_ROW_POINTS, band[-1] + _SAME_ROW_POINTS
+            inside = [line for line in lines if low <= line.top <= high]
+            words = [_words(line, page) for line in inside]
+            rows = _rows(chain(*words))
+            if sum(map(_is_prose, words)) <= len(rows) / 4:
+                above, below = (
+                    [each for each in lines if each.top > high],
+                    [each for each in lines if each.top < low],
+                )
+                lines = above + rows + below
+    return lines
 
 
-def _is_column(run: list[_Line]) -> bool:
-    """The numbers down the margin of a pleading are none."""
-    steps = sum(abs(above.top - below.top) > _SAME_ROW_POINTS for above, below in pairwise(run))
-    counted = sum(
-        one.text.strip().isdecimal() and other.text.strip() == str(int(one.text[-9:]) + 1)
-        for one, other in pairwise(run)
+def _in_columns(lines: list[_Line], page: pdfium.PdfTextPage) -> list[_Line]:
+    """A leaflet has its boxes in the order in which they were made, far from their titles."""
+    if sum(below.top - above.bottom > _TABLE_GAP_POINTS for above, below in pairwise(lines)) < _JUMPS:
+        return lines
+    words = [word for line in lines for word in _words(line, page)]
+    columns, reach = list[list[_Word]](), -math.inf
+    for word in sorted(words, key=lambda word: word.left):
+        if word.left - reach > _CELL_GAP_POINTS:
+            columns.append([])
+        columns[-1].append(word)
+        reach = max(reach, word.right)
+    rows = [_rows(column) for column in columns]
+    of_prose = sum(
+        sum(len(row.text.split()) >= _PROSE_WORDS for row in each) > len(each) / 3 for each in rows
     )
-    return steps >= max(_COLUMN_CELLS - 1, 2 * counted) and steps > len(run) * 0.6
+    return list(chain(*rows)) if of_prose >= 2 else lines
 
 
-def _words(line: _Line, page: pdfium.PdfTextPage) -> Iterator[tuple[float, float, float, str]]:
-    """The height, first and last position, and text of each."""
-    at = line.start
+def _are_line_numbers(run: list[_Line]) -> bool:
+    """Those down the margin of a pleading or a transcript."""
+    numbers = [int(text) for line in run if (text := line.text.strip()).isdecimal() and len(text) < 4]
+    return sum(after == before + 1 for before, after in pairwise(numbers)) > len(run) / 2
+
+
+def _clusters(items: Iterable[T], position: Callable[[T], float], gap: float) -> list[list[T]]:
+    clusters = list[list[T]]()
+    for item in sorted(items, key=position):
+        if not clusters or position(item) - position(clusters[-1][-1]) > gap:
+            clusters.append([])
+        clusters[-1].append(item)
+    return clusters
+
+
+def _rows(words: Iterable[_Word]) -> list[_Line]:
+    return [
+        _Line(" ".join(word.text for word in sorted(row)), 0, row[0].height, row[0].height)
+        for row in _clusters(words, lambda word: -word.height, _SAME_ROW_POINTS)
+    ]
+
+
+def _words(line: _Line, page: pdfium.PdfTextPage) -> list[_Word]:
+    words, at = [], line.start
     for piece in re.findall(r"\s+|\S+", line.text):
         if not piece.isspace():
             left, height = _place(page, at)
-            yield height, left, _place(page, at + _units(piece) - 1)[0], piece
+            words.append(_Word(left, _place(page, at + _units(piece) - 1)[0], height, piece))
         at += _units(piece)
+    return words
 
 
-def _is_prose(words: list[tuple[float, float, float, str]]) -> bool:
-    gaps = (after[1] - before[2] for before, after in pairwise(words))
+def _is_prose(words: list[_Word]) -> bool:
+    gaps = (after.left - before.right for before, after in pairwise(words))
     return len(words) >= _PROSE_WORDS and max(gaps) < _CELL_GAP_POINTS
 
 

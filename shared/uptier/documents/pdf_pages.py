@@ -30,7 +30,7 @@ _HYPHEN = "\ufffe"
 _UNMAPPED = re.compile(r"[\x00-\x08\x0e-\x1f\x80-\x9f\ue000-\uf01f\uf100-\uf8ff\ufffd]")
 _PUNCTUATION = string.punctuation + "“”\u2018\u2019\u2013—§•₩€£"
 _JOINT = re.compile(f"[-/'\u2019.,:()@{_HYPHEN}]")
-_CLEAN_SHARE = 0.92
+_CLEAN_SHARE = 0.97
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +49,13 @@ class Layer:
     @property
     def is_scan(self) -> bool:
         return self.is_garbled or self.graphics_share >= _SCAN_PAGE_SHARE
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    text: str
+    is_scanned: bool = False
+    gap: str = ""
 
 
 def layer_of(page: pdfium.PdfPage, text_page: pdfium.PdfTextPage) -> Layer:

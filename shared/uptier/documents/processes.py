@@ -18,9 +18,9 @@ from tempfile import TemporaryDirectory
 
 from uptier.documents.kinds import Kind, kind_of
 from uptier.documents.limits import MAX_DOCUMENT_BYTES
-from uptier.documents.ocr import NO_OCR
 from uptier.documents.readers import READER_VERSION, explained, read_document
 from uptier.documents.sources import Source
+from uptier.documents.tesseract import NO_OCR
 from uptier.errors import UnreadableError
 from uptier.places import downloaded, is_s3
 from uptier.pool import Pool

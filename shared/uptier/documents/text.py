@@ -45,6 +45,6 @@ def decoded(data: bytes, charset: str | None) -> str:
             return data.decode(attempt)
     if (text := decode(data)) is not None:
         return text
-    if declared and (text := data.decode(codec, "replace")).count("\ufffd") <= len(text) / 1000:
-        return text
+    if declared and (marred := data.decode(codec, "replace")).count("\ufffd") <= len(marred) / 1000:
+        return marred
     raise UnreadableError("Its encoding is not clear. Save it as UTF-8.")
