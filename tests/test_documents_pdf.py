@@ -5,7 +5,9 @@ import pytest
 
 from tests.documents import lines, picture, scan_of, write_pdf
 from uptier.documents import ocr, tesseract
+from uptier.documents.processes import read_all
 from uptier.documents.readers import read_document
+from uptier.documents.sources import find_sources
 from uptier.documents.tesseract import Word
 from uptier.errors import UnreadableError
 
@@ -51,6 +53,24 @@ def test_columns_of_prose_and_numbered_lines_are_not_interleaved(tmp_path):
     content = lines(*"123456", left=30) + lines(*left) + lines(*right, left=330)
 
     assert "\n".join(left + right) in read_document(write_pdf(tmp_path / "a.pdf", content)).text
+
+
+def test_a_download_that_was_cut_short_is_a_gap(tmp_path):
+    data = write_pdf(tmp_path / "a.pdf", lines("First."), lines("Second.")).read_bytes()
+    # A file that is made for the web names its root at the start.
+    (tmp_path / "a.pdf").write_bytes(
+        data[:9] + b"trailer <</Root 1 0 R>>\n" + data[9 : data.index(b"8 0 obj")]
+    )
+
+    document = read_document(tmp_path / "a.pdf")
+
+    assert (document.text, document.gaps) == ("First.\n", ("the end of the file (it is cut short)",))
+
+
+def test_the_mark_of_a_footnote_is_no_digit_of_an_amount(tmp_path):
+    content = "BT /F 11 Tf 72 700 Td (Pay $500) Tj /F 7 Tf 4 Ts (12) Tj /F 11 Tf 0 Ts ( by 2025.) Tj ET"
+
+    assert read_document(write_pdf(tmp_path / "a.pdf", content)).text == "Pay $500¹² by 2025.\n"
 
 
 def test_filled_fields_and_comments_are_read(tmp_path):
@@ -112,6 +132,19 @@ def test_without_ocr_scans_are_gaps_but_a_logo_or_a_blank_sheet_is_not(tmp_path,
     assert read_document(write_pdf(tmp_path / "a.pdf", *pages[:2], pixels=paper)).gaps == ()
     with pytest.raises(UnreadableError, match=r"None of it could be read: page 1 .*OCR"):
         read_document(write_pdf(tmp_path / "a.pdf", picture(), pixels=scan))
+
+
+def test_a_scan_is_read_again_once_ocr_can_be_installed(tmp_path, scan, monkeypatch):
+    sources = find_sources([write_pdf(tmp_path / "a.pdf", lines("Typed."), picture(), pixels=scan)])
+    (tmp_path / "taken").touch()
+    monkeypatch.setenv("UPTIER_CACHE", str(tmp_path / "taken"))
+    monkeypatch.setenv("PATH", "")
+
+    [first] = read_all(sources)
+    [second] = read_all(sources, known=lambda digest: True)
+
+    assert first.document.gaps == ("page 2 (a scan, and OCR could not be installed)",)
+    assert first.digest != second.digest
 
 
 def seen(monkeypatch, by_languages):

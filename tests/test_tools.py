@@ -177,7 +177,7 @@ def test_only_this_sessions_attachments_can_be_read(world):
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (b"%PDF-1.7\nplain enough", "not text"),
+        (b"%PDF-1.7\nplain enough", "corrupt"),
         (bytes(range(256)) * 20, "not text"),
         (b"a" * 20_000_001, "20 MB"),
         (None, "No such file"),

@@ -151,7 +151,8 @@ class _Reader:
             return text
         if self._styles.run_has(run, "vanish"):
             return ""
-        if value(run, "rPr/vertAlign") == "superscript":
+        is_lifted = len(text) < 3 and re.fullmatch(r"[4-9]|\d\d", value(run, "rPr/position") or "")
+        if is_lifted or value(run, "rPr/vertAlign") == "superscript":
             text = raised(text)
         is_struck = self._styles.run_has(run, "strike") or self._styles.run_has(run, "dstrike")
         return strike(text) if is_struck else text

@@ -8,7 +8,14 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from uptier.documents.kinds import HEAD_BYTES
 from uptier.documents.layout import Margins, aside, raised, strike, struck, table
-from uptier.documents.limits import MAX_COLUMNS, MAX_HTML_DEPTH, MAX_XML_BYTES, check_limit, check_size
+from uptier.documents.limits import (
+    MAX_CELLS,
+    MAX_COLUMNS,
+    MAX_HTML_DEPTH,
+    MAX_XML_BYTES,
+    check_limit,
+    check_size,
+)
 from uptier.documents.numbering import BULLET, numeral
 from uptier.documents.text import decoded
 from uptier_schemas.documents import Document
@@ -50,16 +57,19 @@ def from_bytes(data: bytes, charset: str | None = None, *, is_mail: bool = False
 @dataclass
 class _Table:
     rows: list[list[str]] = field(default_factory=list)
+    cells: int = 0
     covered_until: dict[int, int] = field(default_factory=dict)
     """For each column, the last row that a cell above reaches."""
 
     def add(self, text: str, columns: int, rows: int) -> None:
-        row = self.rows[-1]
+        start = len(row := self.rows[-1])
         while self.covered_until.get(len(row), 0) >= len(self.rows):
             row.append("")
         for at in range(columns):
             self.covered_until[len(row)] = len(self.rows) + rows - 1
             row.append("" if at else text)
+        self.cells += len(row) - start
+        check_limit(self.cells, MAX_CELLS, "cells")
 
 
 class _Page:

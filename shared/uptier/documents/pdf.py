@@ -14,6 +14,8 @@ from uptier.documents.pdf_pages import Layer, Page, annotations, layer_of, mend_
 from uptier.errors import UnreadableError
 from uptier_schemas.documents import Document
 
+_TAIL_BYTES = 1024
+
 
 def read(path: Path) -> Document:
     with closing(_open(path)) as pdf:
@@ -21,6 +23,8 @@ def read(path: Path) -> Document:
         gaps = [
             f"the embedded file {pdf.get_attachment(at).get_name()}" for at in range(pdf.count_attachments())
         ]
+        if not raw.FPDF_DocumentHasValidCrossReferenceTable(pdf) and not _has_end(path):
+            gaps.append("the end of the file (it is cut short)")
         if pdf.get_formtype() == raw.FORMTYPE_XFA_FULL:
             gaps.append("its form (an XFA form, which only Adobe's programs show)")
         elif pdf.get_formtype() == raw.FORMTYPE_ACRO_FORM:
@@ -53,6 +57,13 @@ def _open(path: Path) -> pdfium.PdfDocument:
         raise UnreadableError(
             ENCRYPTED if is_locked else "It is corrupt: it does not open as a PDF."
         ) from None
+
+
+def _has_end(path: Path) -> bool:
+    """PDFium opens what is left of a broken download, and shows the missing pages as blank."""
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - _TAIL_BYTES, 0))
+        return b"%%EOF" in file.read()
 
 
 def _page_gaps(pages: list[Page]) -> list[str]:

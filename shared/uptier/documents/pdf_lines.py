@@ -12,10 +12,11 @@ from typing import NamedTuple, TypeVar
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
-from uptier.documents.layout import line_ends
+from uptier.documents.layout import line_ends, raised
 
 _SAME_ROW_POINTS = 3
 _CELL_GAP_POINTS = 22
+_SUPERSCRIPT_POINTS = 2
 _CELL_WORDS = 3
 _TABLE_ROWS = 4
 _TABLE_GAP_POINTS = 40
@@ -51,12 +52,32 @@ def arranged(text: str, page: pdfium.PdfTextPage) -> str:
         if each.strip():
             last = end - 1 - len(each) + len(each.rstrip())
             first = start + len(each) - len(each.lstrip())
-            lines.append(_Line(each, start, _place(page, first)[1], _place(page, last)[1]))
+            lines.append(
+                _Line(
+                    _with_superscripts(each, start, page),
+                    start,
+                    _place(page, first)[1],
+                    _place(page, last)[1],
+                )
+            )
         start = end + 2
     tabled = _in_tables(lines, page)
     lines = _in_columns(lines, page) if tabled is lines else tabled
     ends = line_ends([above.bottom - below.top for above, below in pairwise(lines)])
     return "".join(line.text + end for line, end in zip(lines, [*ends, ""], strict=False))
+
+
+def _with_superscripts(line: str, start: int, page: pdfium.PdfTextPage) -> str:
+    """PDFium gives $500 and the mark of footnote 1 as $5001."""
+
+    def marked(number: re.Match[str]) -> str:
+        at, digits = start + _units(line[: number.start()]), number[0]
+        base, end = _place(page, at)[1], len(digits)
+        while end > 1 and _SUPERSCRIPT_POINTS < _place(page, at + end - 1)[1] - base < _CELL_GAP_POINTS:
+            end -= 1
+        return digits[:end] + raised(digits[end:])
+
+    return re.sub(r"[0-9][0-9,.]*[0-9]", marked, line)
 
 
 def _in_tables(lines: list[_Line], page: pdfium.PdfTextPage) -> list[_Line]:

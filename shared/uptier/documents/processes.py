@@ -78,10 +78,15 @@ def _load(source: Source, known: Callable[[str], bool], readers: "Readers") -> L
                 return Loaded(source, digest)
             document = readers.read(path)
         except UnreadableError as error:
-            return Loaded(source, digest, problem=str(error))
-    if any(NO_OCR in gap for gap in document.gaps):  # so that it is read again once there is OCR
-        digest = hashlib.sha256(f"{digest} {NO_OCR}".encode()).hexdigest()[:32]
-    return Loaded(source, digest, document)
+            return Loaded(source, digest and _provisional(digest, [str(error)]), problem=str(error))
+    return Loaded(source, _provisional(digest, document.gaps), document)
+
+
+def _provisional(digest: str, reasons: Sequence[str]) -> str:
+    """What was read without OCR goes by another digest, so that it is read again once there is OCR."""
+    if any(NO_OCR in reason for reason in reasons):
+        return hashlib.sha256(f"{digest} {NO_OCR}".encode()).hexdigest()[:32]
+    return digest
 
 
 def _digest(path: Path) -> str:

@@ -23,6 +23,8 @@ def read(
         say_json(document)
     else:
         say(with_pages(document).replace("\f", "\n").removesuffix("\n"))
+    if not document.text.strip():
+        tell(f"{file} is empty.")
     for gap in document.gaps:
         tell(f"Not read: {gap}")
 
