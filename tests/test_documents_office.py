@@ -112,6 +112,7 @@ def mark(step, inside=""):
     ("content", "shown"),
     [
         (run("$100") + run("2", '<w:vertAlign w:val="superscript"/>'), "$100²"),
+        (run("$100") + run("2", '<w:position w:val="8"/>'), "$100²"),
         (run("shall ") + run("n", "<w:strike/>") + run("ot", "<w:strike/>"), "shall [Struck out: not]"),
         (run("Seen") + run(" unseen", "<w:vanish/>") + run(".", '<w:vanish w:val="0"/>'), "Seen."),
         (mark("begin") + run("REF x") + mark("separate") + run("4.2") + mark("end"), "4.2"),

@@ -48,6 +48,18 @@ def test_a_table_drawn_column_by_column_reads_in_rows(tmp_path, turn):
     assert text == "Item Fee\nAudit 900\nTax 40\nLegal 310\nOther 7\n"
 
 
+def test_a_cell_of_several_lines_stays_whole(tmp_path):
+    rows = (
+        lines("Late", "payment", top=top) + lines("Two", "percent", top=top, left=300)
+        for top in (700, 670, 640)
+    )
+
+    assert (
+        read_document(write_pdf(tmp_path / "a.pdf", "".join(rows))).text.count("Late\npayment\nTwo\npercent")
+        == 3
+    )
+
+
 def test_columns_of_prose_and_numbered_lines_are_not_interleaved(tmp_path):
     left, right = ([f"the {side} column goes on and on" for _ in range(6)] for side in ("left", "right"))
     content = lines(*"123456", left=30) + lines(*left) + lines(*right, left=330)

@@ -6,7 +6,8 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import chain, groupby, pairwise
+from itertools import accumulate, chain, groupby, pairwise
+from operator import sub
 from typing import NamedTuple, TypeVar
 
 import pypdfium2 as pdfium
@@ -96,6 +97,9 @@ def _in_tables(lines: list[_Line], page: pdfium.PdfTextPage) -> list[_Line]:
         if len(_clusters(band, lambda top: top, _SAME_ROW_POINTS)) >= _TABLE_ROWS:
             low, high = band[0] - _SAME_ROW_POINTS, band[-1] + _SAME_ROW_POINTS
             inside = [line for line in lines if low <= line.top <= high]
+            tops = [line.top for line in inside]
+            if max(map(sub, tops, accumulate(tops, min))) < (high - low) / 2:
+                continue  # it was drawn row by row, which keeps the lines of each cell together
             words = [_words(line, page) for line in inside]
             rows = _rows(chain(*words))
             if sum(map(_is_prose, words)) <= len(rows) / 4:
