@@ -281,12 +281,30 @@ def test_a_failed_review_goes_on_with_a_corrected_key_and_a_cancelled_one_keeps_
 
 def test_local_only_work_is_flagged_rather_than_sent_to_a_hosted_tier(world):
     tiers = [world.openai("OWN", constrained=True), world.claude("ADVANCED", SONNET)]
-    client = world.client(saying({**RIGHT, "Law": found("Texas")}), tiers=tiers)
+    said = {
+        "fee": (FEE, "$1,500"),
+        "law": (FEE, "Texas"),
+        "compete": (COMPETE, "Yes"),
+        "escrow": ("", "not stated"),
+    }
+
+    def small_model(request):
+        [(sentence, answer)] = (
+            each for word, each in said.items() if word in request.user_texts[0].split("Question:")[1]
+        )
+        return json.dumps({"sentence": sentence, "answer": answer})
+
+    client = world.client(small_model, tiers=tiers)
 
     cells = cells_of(client.review(write(world), QUESTIONS, local_only=True))
 
-    assert (cells["Law"].status, cells["Fee"].value) == ("needs review", "1500")
-    assert sorted(sent(world)) == [("gemma", [name]) for name in sorted(cells)]
+    assert [each.value or each.status for each in cells.values()] == [
+        "1500",
+        "needs review",
+        "Yes",
+        "not present",
+    ]
+    assert [each.model for each in world.sim.requests] == ["gemma"] * 4
     assert client.runs()[0].wanted_higher
     with pytest.raises(RefusedError, match="Message Batches"):
         client.review(write(world), QUESTIONS, local_only=True, economy=True)

@@ -67,7 +67,7 @@ class Bench:
         ]
 
     def review(self, deployment, folder, names, *options):
-        """The real command, through to a workbook. Returns its report, seconds, and peak MB with the workers."""
+        """The real command, through to a workbook. Returns its report, seconds, and peak MB in all."""
         write_toml(self._folder / "uptier.toml", {"tiers": self._tiers(*names)})
         command = [sys.executable, "-m", "uptier_workers", "review", folder, "--questions", "questions.json"]
         began, peak_bytes = time.monotonic(), 0

@@ -1,4 +1,4 @@
-"""The real local model on ContractNLI (Koreeda and Manning, CC BY 4.0). It takes most of an hour on two cores."""
+"""The real local model on ContractNLI (Koreeda and Manning, CC BY 4.0)."""
 
 import json
 import os
@@ -15,7 +15,7 @@ _GOLD = {"Entailment": "Yes", "Contradiction": "No", "NotMentioned": None}
 
 
 def measure(data):
-    """On the shortest of the agreements that retrieval was not developed on, which are all but the first 30."""
+    """On the shortest of the agreements after the first 30, on which retrieval was developed."""
     dev = json.loads((data / "contractnli/dev.json").read_text())
     chosen = sorted(dev["documents"][30:], key=lambda each: len(each["text"]))[:AGREEMENTS]
     asked = {

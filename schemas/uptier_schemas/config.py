@@ -119,7 +119,7 @@ class WorkerConfig(Contract):
     """How much is done at once, and how soon a fault is noticed."""
 
     max_active_runs: int = Field(
-        256, ge=1, description="Runs admitted to the broker at once; 2 by default with a `local` provider."
+        256, ge=1, description="Runs admitted to the broker at once; 1 by default with a `local` provider."
     )
     threads: int = Field(512, ge=1, description="Steps that one worker holds at once.")
     tool_processes: int = Field(16, ge=1, description="Tool calls that one worker runs at once.")

@@ -148,8 +148,8 @@ def _with_local_models(config: Config) -> Config:
             raise ConfigError(unknown("local model", model, LOCAL_MODELS))
     if not models or "max_active_runs" in config.workers.model_fields_set:
         return config
-    # These models answer one call at a time: further runs would only wait there until they timed out.
-    return config.model_copy(update={"workers": config.workers.model_copy(update={"max_active_runs": 2})})
+    # These models answer one call at a time: further runs would only wait, and evict each other's prompt.
+    return config.model_copy(update={"workers": config.workers.model_copy(update={"max_active_runs": 1})})
 
 
 def _settings_of(model: type[BaseModel]) -> list[str]:

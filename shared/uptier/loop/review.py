@@ -7,7 +7,7 @@ from uptier.loop import endings, settlements
 from uptier.loop.calls import Call
 from uptier.loop.situation import Situation
 from uptier.providers.base import Prompt
-from uptier.review import prompts, readers
+from uptier.review import prompts, readers, small_models
 from uptier.review.parts import tokens_of
 from uptier.review.progress import advance
 from uptier.review.survey import Exchange
@@ -30,7 +30,7 @@ from uptier_schemas.messages import AssistantMessage, Reply, ToolCall, Usage, Us
 from uptier_schemas.reviews import Question
 from uptier_schemas.snapshot import DELEGATE
 
-_LOOKUPS_AT_ONCE = 32
+_LOOKUPS_AT_ONCE = 20
 _BATCHED_LOOKUPS_AT_ONCE = 1000
 
 
@@ -68,14 +68,14 @@ def _delegate(
         about = f"{len(asked)} of {len(questions)} questions, characters {lookup.start:,} to {lookup.end:,}"
         arguments = {"agent": agent, "brief": about, "lookup": lookup.model_dump(mode="json")}
         call = ToolCall(id=f"call_{situation.claim.id.seq}_{number}", name=DELEGATE, arguments=arguments)
-        is_small = situation.snapshot.tiers[lookup.tier].constrained
-        given = StepInput(
-            lookup=lookup, reply_schema=prompts.schema_for_a_small_model(asked[0]) if is_small else None
+        brief, schema = (
+            (small_models.brief(asked[0]), small_models.schema(asked[0]))
+            if situation.snapshot.tiers[lookup.tier].constrained
+            else (prompts.brief(asked), None)
         )
+        given = StepInput(lookup=lookup, reply_schema=schema)
         calls.append(call)
-        delegations.append(
-            Delegation(call.id, agent, UserMessage(text=prompts.brief(asked)), "decide", None, given)
-        )
+        delegations.append(Delegation(call.id, agent, UserMessage(text=brief), "decide", None, given))
     return FanOut(AssistantMessage(parts=tuple(calls)), tuple(delegations), "review")
 
 
@@ -86,12 +86,14 @@ def call_for(situation: Situation, lookup: Lookup, database: Database) -> Call:
     if lookup.tier not in situation.standing.permitted():
         raise RefusedError(f"The review has become local_only, and {tier.name} is not local.")
     text, is_whole = database.run(readings.excerpt, claim.id.run_id, lookup.start, lookup.end)
-    texts = [prompts.wrapped(text, is_whole), situation.transcript.request]
+    agent, texts = situation.agent, [prompts.wrapped(text, is_whole), situation.transcript.request]
+    if tier.constrained:
+        agent, texts = agent.model_copy(update={"prompt": small_models.INSTRUCTIONS}), ["\n\n".join(texts)]
     prompt = Prompt(
-        situation.agent,
-        Transcript(UserMessage(text=each) for each in (["\n\n".join(texts)] if tier.constrained else texts)),
+        agent,
+        Transcript(UserMessage(text=each) for each in texts),
         claim.snapshot_id,
-        tokens=sum(map(tokens_of, (situation.agent.prompt, *texts))),
+        tokens=sum(map(tokens_of, (agent.prompt, *texts))),
         ttl_seconds=lookup.cache_seconds,
         lasting_messages=1,
         reply_schema=claim.input.reply_schema or prompts.SCHEMA,

@@ -10,6 +10,7 @@ from uptier.review.checks.values import caveat, checked_value
 from uptier.review.parts import Span
 from uptier.review.prompts import Answer
 from uptier.review.retrieval.passages import Passages
+from uptier.review.small_models import LIKELY_PASSAGES
 from uptier.tabular import truth
 from uptier_schemas.documents import Document
 from uptier_schemas.reviews import Cell, Question, Quote
@@ -42,7 +43,7 @@ class Examiner:
     def passages(self) -> Passages:
         return Passages(self._document.text)
 
-    def check(self, question: Question, answer: Answer, shown: Span) -> Finding:
+    def check(self, question: Question, answer: Answer, shown: Span, is_small_model: bool) -> Finding:
         is_no = question.type == "yes/no" and truth(answer.value) is False
         if answer.status == "not present" or (answer.status == "found" and is_no and not answer.quotes):
             return _ABSENT
@@ -54,12 +55,18 @@ class Examiner:
         try:
             if faults or not quotes:
                 raise CheckError(faults[0] if faults else "It gave no quote.")
+            if is_small_model and not self._is_on_topic(question, quotes[0]):
+                raise CheckError("Its quote seems to be about something else.")
             value, unit = checked_value(question, answer.value, texts)
         except CheckError as error:
             note = f"The model answered “{answer.value[:_SHOWN_CHARS]}”. {error}"
             return Finding(Cell(status="needs review", quotes=quotes, note=note), "failed check")
-        note = caveat(question, value, texts)
+        note = caveat(question, answer.value, texts)
         return Finding(Cell(status="found", value=value, unit=unit, quotes=quotes, note=note))
+
+    def _is_on_topic(self, question: Question, quote: Quote) -> bool:
+        best = self.passages.ranked(question)[:LIKELY_PASSAGES]
+        return any(each.start < quote.end and quote.start < each.end for each in best)
 
     def _verify(self, quotes: Sequence[str], shown: Span) -> tuple[tuple[Quote, ...], list[str]]:
         verified, faults = list[Quote](), []

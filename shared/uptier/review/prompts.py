@@ -20,7 +20,7 @@ Answer every question from the document alone, with:
 - "quotes": the one to three sentences that the answer rests on, each copied exactly, in the document's own \
 language. Code compares them with the document, so never shorten, mend or join them.
 - "value": the answer, briefly, in the form asked for and in the language of the question. Every date and \
-amount in it must follow from the quotes.
+amount in it must follow from the quotes, so for a date that you work out, quote its start and its period.
 - "status": "found" if the quotes answer the question; "unclear" if they bear on it but are ambiguous, \
 redacted or at odds; "not present" if the document says nothing on it, and then give no quotes and no value. \
 Silence is "not present", never "No".
@@ -35,8 +35,16 @@ _FORMS = {
     "date": " (a date, as YYYY-MM-DD)",
     "number": " (one number in digits, with its currency or unit)",
 }
-_SMALL_MODELS_QUOTE_CHARS = 400
-_SMALL_MODELS_VALUE_CHARS = 120
+_TEXT = {"type": "string"}
+# The status comes last: it is decided after the quoting, and an answer that was cut off has none.
+_ANSWER = strict_object(
+    id={"type": "integer"},
+    quotes={"type": "array", "items": _TEXT},
+    value=_TEXT,
+    status={**_TEXT, "enum": list(get_args(Said))},
+)
+SCHEMA = strict_object(answers={"type": "array", "items": _ANSWER})
+"""The same for all questions, since a change of schema would lose the cached document."""
 
 
 class Answer(NamedTuple):
@@ -66,29 +74,6 @@ def _form(question: Question) -> str:
     return _FORMS[question.type]
 
 
-def _schema(quotes: dict[str, Any], value: dict[str, Any], **bounds: int) -> dict[str, Any]:
-    # The status comes last: it is decided after the quoting, and an answer that was cut off has none.
-    status = {"type": "string", "enum": list(get_args(Said))}
-    answer = strict_object(
-        id={"type": "integer"}, quotes={"type": "array", **quotes}, value=value, status=status
-    )
-    return strict_object(answers={"type": "array", "items": answer, **bounds})
-
-
-SCHEMA = _schema({"items": {"type": "string"}}, {"type": "string"})
-"""The same for all questions, since a change of schema would lose the cached document."""
-
-
-def schema_for_a_small_model(question: Question) -> dict[str, Any]:
-    """It gets one question at a time, and no room to ramble."""
-    options = ("Yes", "No") if question.type == "yes/no" else question.choices
-    value = (
-        {"enum": [*options, ""]} if options else {"type": "string", "maxLength": _SMALL_MODELS_VALUE_CHARS}
-    )
-    quotes = {"items": {"type": "string", "maxLength": _SMALL_MODELS_QUOTE_CHARS}, "maxItems": 1}
-    return _schema(quotes, value, minItems=1, maxItems=1)
-
-
 def read_answers(reply: str, asked: int) -> dict[int, Answer]:
     """By the place of each question, from 0. One with no whole answer, or two that differ, is left out."""
     try:
@@ -109,9 +94,9 @@ def _answer(fields: dict[str, Any]) -> Answer | None:
     if status not in get_args(Said) or "quotes" not in fields or "value" not in fields:
         return None
     quotes, value = fields["quotes"], fields["value"]
-    texts = (_text(each) for each in (quotes if isinstance(quotes, list) else [quotes]))
-    return Answer(status, _text(value), list(dict.fromkeys(filter(None, texts))))
+    texts = (as_text(each) for each in (quotes if isinstance(quotes, list) else [quotes]))
+    return Answer(status, as_text(value), list(dict.fromkeys(filter(None, texts))))
 
 
-def _text(value: object) -> str:
+def as_text(value: object) -> str:
     return "" if value is None else storable(str(value)).strip()

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from math import ceil
 from typing import NamedTuple, TypeVar
 
-from uptier.review import prompts
+from uptier.review import prompts, small_models
 from uptier.review.findings import Examiner, Finding, no_answer
 from uptier.review.parts import SMALLEST_CHARS, Span, divide, parts_of, tokens_of
 from uptier.routing.pricing import FIVE_MINUTES, ONE_HOUR
@@ -34,6 +34,7 @@ class Layout:
 
     def __init__(self, tier: Tier, questions: Sequence[Question], questions_per_call: int) -> None:
         self._tier = tier
+        self.is_small = tier.constrained
         most = min(questions_per_call, tier.max_output_tokens // _REPLY_TOKENS_PER_QUESTION)
         self.group_size = 1 if tier.constrained else max(most, 1)
         longest = sorted(questions, key=lambda each: -len(each.wording))[: self.group_size]
@@ -51,6 +52,8 @@ class Layout:
         rates, is_slow = self._tier.rates[0], self._tier.batched or self._tier.cache_ttl == "1h"
         write = rates.cache_write_1h if is_slow else rates.cache_write_5m
         pays = calls > 1 and write + (calls - 1) * rates.cache_read <= calls * rates.input
+        if self.is_small:  # its server takes calls in turn, and keeps the last prompt by itself
+            return 0
         return (ONE_HOUR if is_slow else FIVE_MINUTES) if pays else 0
 
 
@@ -86,12 +89,19 @@ class Survey:
             self._too_long.add(span)
             return
         self._cached[span] = lookup.cache_seconds
-        answers = {} if result.problem else prompts.read_answers(result.text, len(lookup.questions))
+        is_small, reply = self._layout.is_small, "" if result.problem else result.text
+        answers = (
+            small_models.read_answers(reply)
+            if is_small
+            else prompts.read_answers(reply, len(lookup.questions))
+        )
         for place, key in enumerate(lookup.questions):
             if key not in self._questions:
                 continue
             if place in answers:
-                self._seen[key][span] = self._examiner.check(self._questions[key], answers[place], span)
+                self._seen[key][span] = self._examiner.check(
+                    self._questions[key], answers[place], span, is_small
+                )
             elif result.problem or len(lookup.questions) == 1 or self._passed_over[key, span]:
                 self._seen[key][span] = no_answer(
                     result.text if result.problem else "The model gave no answer."
