@@ -6,13 +6,14 @@ import re
 from typer.main import get_command
 
 from tests.deployment import ROOT
-from uptier_schemas import config
+from uptier_schemas import config, mcp, tiers
 from uptier_workers.cli import app
 
 SECTIONS = {
     "Top level": config.Config,
-    "`[[tiers]]`": config.TierConfig,
-    "A tier's `price`": config.Price,
+    "`[[tiers]]`": tiers.TierConfig,
+    "A tier's `price`": tiers.Price,
+    "`[mcp.NAME]`": mcp.McpConfig,
     "`[agents.NAME]`": config.AgentConfig,
     "`[teams.NAME]`": config.TeamConfig,
     "`[caps]`": config.Caps,

@@ -93,7 +93,8 @@ def test_what_is_not_the_body_says_so(tmp_path):
         paragraph(content) + '<w:sectPr><w:headerReference r:id="header"/></w:sectPr>',
         header=paragraph("Draft"),
         footnotes=f'<w:footnote w:id="7">{paragraph("Before tax.")}</w:footnote>',
-        comments=f'<w:comment w:id="0" w:author="Counsel">{paragraph("Ask $900.")}{paragraph("Soon.")}</w:comment>',
+        comments='<w:comment w:id="0" w:author="Counsel">'
+        f"{paragraph('Ask $900.')}{paragraph('Soon.')}</w:comment>",
     )
 
     assert blocks(path) == [

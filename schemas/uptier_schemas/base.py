@@ -3,8 +3,9 @@
 from decimal import Decimal
 from hashlib import sha256
 from typing import Annotated
+from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainSerializer
 from pydantic_core import to_json
 
 
@@ -22,6 +23,16 @@ Amount = Decimal | int | float | str
 Usd = Annotated[Decimal, Field(ge=0)]
 Money = Annotated[Decimal, PlainSerializer(float, when_used="json")]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")]
+
+
+def _known_zone(name: str) -> str:
+    try:
+        return ZoneInfo(name).key
+    except (KeyError, ValueError, OSError):
+        raise ValueError('it must be an IANA time zone, such as "Asia/Seoul"') from None
+
+
+TimeZone = Annotated[str, AfterValidator(_known_zone)]
 
 
 def digest(*content: object) -> str:

@@ -12,7 +12,7 @@ from uptier_schemas.snapshot import Bill
 StepKind = Literal["recall", "route", "decide", "execute", "review"]
 QUEUE_OF = {"recall": "memory", "review": "execute"}
 """Any other kind of step has a queue of its own name."""
-WaitReason = Literal["budget", "outcome_unknown", "batch"]
+WaitReason = Literal["budget", "daily_budget", "approval", "outcome_unknown", "batch"]
 Purpose = Literal["work", "eval", "review", "label", "judge", "promote"]
 """A user's job; a case of a suite; a review's document; or one reply, to label, judge or promote facts."""
 Cap = Literal["model_calls", "tool_calls", "working_seconds", "output_tokens"]
@@ -60,7 +60,11 @@ class StepInput(Contract):
     call: ToolCall | None = None
     """execute: what to run."""
     verdict: ToolResult | None = None
-    """execute: a person's answer in place of a result that was lost."""
+    """execute: a person's answer in place of a result."""
+    approved: bool = False
+    """execute: a person has let it run."""
+    edited: bool = False
+    """execute: with other arguments than the model gave."""
     draft: Reply | None = None
     """route: a reply that is not in the thread yet."""
     overflow: str | None = None
@@ -131,6 +135,7 @@ class Claim:
     user: str | None
     purpose: Purpose
     review_id: str | None
+    answer_schema: str | None
     pin: int | None
     model_calls: int
     tool_calls: int

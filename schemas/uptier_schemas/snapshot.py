@@ -95,6 +95,7 @@ class ToolSpec(Contract):
     timeout_seconds: float = Field(600, gt=0, le=7 * 86_400)
     min_tier: str | None = None
     local_only: bool = False
+    needs_approval: bool = False
     after: str | None = None
     """A constrained tier is offered this tool only as the step after that one."""
 

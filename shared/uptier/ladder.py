@@ -7,8 +7,9 @@ from typing import Any
 
 from uptier.errors import ConfigError
 from uptier.home import LOCAL_CONTEXT_TOKENS
-from uptier_schemas.config import Config, Price, TierConfig
+from uptier_schemas.config import Config
 from uptier_schemas.snapshot import Rates, Tier
+from uptier_schemas.tiers import Price, TierConfig
 
 _CATALOGUE_FIELDS = {
     "input": "input_mtok",

@@ -1,4 +1,4 @@
-"""The Celery app: the step tasks, the sweeper with its probe, and the other beat jobs."""
+"""The Celery app: the step tasks, and the sweeper with its probe."""
 
 import logging
 from collections.abc import Callable
@@ -10,14 +10,11 @@ from celery import Celery, signals
 from kombu.transport import TRANSPORT_ALIASES
 
 from uptier.broker import TRANSPORT_OPTIONS, qualified
-from uptier.errors import UnreachableError
 from uptier.loop.runtime import Runtime, frames_of
-from uptier.memory.expiry import expire
 from uptier.memory.longterm import LongTerm
-from uptier.memory.promotion import Promoter
-from uptier.store.database import Database
 from uptier_schemas.config import Config
 from uptier_schemas.decisions import StepId, StepKind
+from uptier_workers.jobs import beat_schedule
 
 log = structlog.get_logger()
 
@@ -39,20 +36,10 @@ def create_app(config: Config, broker_url: str) -> Celery:
         worker_enable_remote_control=False,
         worker_redirect_stdouts=False,
         beat_scheduler="celery.beat:Scheduler",  # it keeps no file, and two of it do no harm
-        beat_schedule={
-            "sweep": _periodic("sweep", "sweep", config.workers.sweep_seconds),
-            "batches": _periodic("batches", "decide", config.review.batch_seconds),
-            "promote": _periodic("promote", "memory", config.memory.promote_seconds),
-            "expire": _periodic("expire", "memory", config.memory.expire_seconds),
-        },
+        beat_schedule=beat_schedule(config),
     )
     signals.setup_logging.connect(lambda **_: None, weak=False)  # keeps Celery from replacing our logging
     return app
-
-
-def _periodic(task: str, queue: str, every_seconds: float) -> dict[str, object]:
-    options = {"queue": qualified(queue), "expires": max(60, 2 * every_seconds), "retry": False}
-    return {"task": qualified(task), "schedule": every_seconds, "options": options}
 
 
 def register_tasks(app: Celery, runtime: Runtime, memory: LongTerm | None) -> None:
@@ -80,20 +67,6 @@ def register_tasks(app: Celery, runtime: Runtime, memory: LongTerm | None) -> No
         @app.task(name=qualified("answer"))  # type: ignore[untyped-decorator]
         def answer(inquiry_id: str) -> None:
             memory.answer(inquiry_id)
-
-
-def register_memory_jobs(app: Celery, config: Config, database: Database, memory: LongTerm) -> None:
-    def register(name: str, job: Callable[[], None]) -> None:
-        def run() -> None:
-            try:
-                job()
-            except UnreachableError as error:
-                log.warning("job skipped", job=name, why=str(error))
-
-        app.task(name=qualified(name))(run)
-
-    register("promote", Promoter(config, database, memory).tick)
-    register("expire", lambda: expire(memory, database))
 
 
 def _dispatch_directly(task: Any, app: Celery, consumer: Any, **_: object) -> Callable[..., None]:

@@ -23,7 +23,8 @@ from uptier.store import bundles
 from uptier.store.database import Database
 from uptier.store.migrations import migrate
 from uptier_schemas.config import Addresses, Config
-from uptier_workers.celery_app import create_app, register_memory_jobs, register_tasks
+from uptier_workers.celery_app import create_app, register_tasks
+from uptier_workers.jobs import register_jobs
 from uptier_workers.logs import configure_logs
 
 _OPEN_FILES = 10_240
@@ -46,8 +47,7 @@ def run_worker(config: Config, addresses: Addresses, queues: Sequence[str]) -> i
     memory = _memory(config, addresses) if "memory" in queues else None
     runtime = Runtime(config, addresses, predict, memory)
     register_tasks(app, runtime, memory)
-    if memory:
-        register_memory_jobs(app, config, Database(addresses.database_url), memory)
+    register_jobs(app, config, Database(addresses.database_url), memory)
     for queue in queues:  # counts as consumed from now on, until the sweeper's probes say otherwise
         runtime.probe(queue, "1970-01-01T00:00:00Z")
     settings = config.workers

@@ -8,6 +8,7 @@ from decimal import Decimal
 
 from uptier.errors import ContextOverflowError, ModelError, RetryLaterError
 from uptier.loop import settlements
+from uptier.loop.money import out_of_money
 from uptier.loop.retries import retry_or_fail
 from uptier.loop.situation import Situation
 from uptier.providers import provider_for
@@ -19,14 +20,13 @@ from uptier.store.commits import Work
 from uptier.store.database import Database
 from uptier.store.ledger import Reservation
 from uptier.store.steps import StepStore
-from uptier_schemas.config import WorkerConfig
+from uptier_schemas.config import Config
 from uptier_schemas.decisions import Claim, Fail, Outcome, Retry, Settlement, Wait, new_id
 from uptier_schemas.messages import Reply, Usage
 from uptier_schemas.snapshot import Tier
 
 _HIDDEN_PROMPT_TOKENS = 1000  # what a provider adds by itself, to explain tools for instance
 _NOTE_ANSWERS_SECONDS = 30
-_LONGEST_WAIT_FOR_MONEY_SECONDS = 60
 _IN_A_BATCH = Wait("batch", "A call is in a Message Batch, which may take up to a day.")
 _ERRORS = {kind.code: kind for kind in (ModelError, ContextOverflowError)}
 
@@ -47,10 +47,11 @@ class Call:
 
 
 class Caller:
-    def __init__(self, database: Database, steps: StepStore, settings: WorkerConfig) -> None:
+    def __init__(self, database: Database, steps: StepStore, config: Config) -> None:
         self._database = database
         self._steps = steps
-        self._settings = settings
+        self._config = config
+        self._settings = config.workers
         self._next_note: dict[str, float] = {}
 
     def make(self, situation: Situation, call: Call) -> Work | None:
@@ -62,7 +63,7 @@ class Caller:
         greatest_usd = tier.greatest_cost_usd(_most_tokens(prompt, body), prompt.ttl_seconds == ONE_HOUR)
         if greatest_usd and claim.cost_usd + greatest_usd > claim.budget_usd:
             spent_usd = self._database.run(ledger.spent_for_good, claim)
-            return Work(_out_of_money(claim, Shortage("", claim.budget_usd, spent_usd), greatest_usd))
+            return Work(out_of_money(claim, Shortage("run", claim.budget_usd, spent_usd), greatest_usd))
         reservation = self._reservation(situation, call, greatest_usd)
         granted = (
             self._database.run(batches.enter, reservation, tier, body)
@@ -70,7 +71,7 @@ class Caller:
             else self._steps.reserve(reservation)
         )
         if isinstance(granted, Shortage):
-            return Work(_out_of_money(claim, granted, greatest_usd))
+            return Work(out_of_money(claim, granted, greatest_usd))
         if not granted:
             return None
         at_most = Settlement(reservation.call_id, Usage(), greatest_usd, estimated=True)
@@ -93,6 +94,7 @@ class Caller:
             reserved_usd=greatest_usd,
             lock_name=lock_name,
             call_limit=call.limit,
+            daily_budget=self._config.daily_budget(claim.tenant),
         )
 
     def _send(self, claim: Claim, call: Call, tier: Tier, body: bytes, at_most: Settlement) -> Work:
@@ -124,18 +126,6 @@ class Caller:
         return call.on_error(
             error, retry_or_fail(claim, error, self._settings.max_attempts, silence, random.random())
         )
-
-
-def _out_of_money(claim: Claim, shortage: Shortage, greatest_usd: Decimal) -> Outcome:
-    whose, budget_usd, spent_usd = shortage
-    if spent_usd + greatest_usd <= budget_usd:
-        after_seconds = min(claim.excused, _LONGEST_WAIT_FOR_MONEY_SECONDS) if whose else 0
-        return Retry(after_seconds, "The rest of the budget is reserved for calls under way.", excused=True)
-    return Wait(
-        "budget",
-        f"The next call could cost ${greatest_usd:.4f}, "
-        f"and ${spent_usd:.4f} of the ${budget_usd} budget{whose and f' of {whose}'} is spent.",
-    )
 
 
 def _most_tokens(prompt: Prompt, body: bytes) -> int:

@@ -43,6 +43,8 @@ class Executor:
             return _not_run(situation, call, endings.cap_notice("tool_calls"))
         if claim.working_seconds >= claim.max_working_seconds:
             return _not_run(situation, call, endings.cap_notice("working_seconds"))
+        if asking := _for_approval(situation, situation.agent.tools[call.name]):
+            return asking
         if call.name in _IN_WORKER:
             return Work(self._run_in_worker(situation, call))
         if difference := what_differs(situation.snapshot.project, self._project):
@@ -84,6 +86,8 @@ class Executor:
 
     def _run(self, situation: Situation, call: ToolCall, lease: Lease, process: ToolProcess) -> Work:
         claim, spec = situation.claim, process.stricter(situation.agent.tools[call.name])
+        if asking := _for_approval(situation, spec):
+            return asking
         lease.allow(spec.timeout_seconds)
         if spec.local_only and not claim.local_only:
             # Its result will reach this agent and the lead. Their locks cannot fall to get to a local tier.
@@ -103,6 +107,13 @@ class Executor:
         except ToolInterruptedError as error:
             return Work(_after_interruption(situation, call, spec, error), seconds=time.monotonic() - began)
         return Work(_deliver(situation, call, text, problem), seconds=time.monotonic() - began)
+
+
+def _for_approval(situation: Situation, spec: ToolSpec) -> Work | None:
+    claim = situation.claim
+    if spec.needs_approval and not claim.input.approved:
+        return Work(Wait("approval", f"The {claim.agent} asks to call {spec.name}."))
+    return None
 
 
 def _after_interruption(
@@ -127,6 +138,8 @@ def _outcome_unknown(call: ToolCall, why: str) -> Wait:
 
 def _deliver(situation: Situation, call: ToolCall, text: str, problem: Problem | None) -> Deliver:
     step, page_chars, whole = situation.claim.id, situation.snapshot.page_chars, None
+    if situation.claim.input.edited:
+        text = f"(A person changed the arguments to {to_json(call.arguments).decode()}.)\n{text}"
     if len(text) > page_chars and call.name not in stored.TOOLS:
         name = f"r{step.seq}-{step.thread_id[-8:]}"
         whole = (name, text)

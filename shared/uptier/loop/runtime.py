@@ -22,7 +22,7 @@ from uptier.loop.review import review
 from uptier.loop.route import Predict, route
 from uptier.loop.situation import Situation
 from uptier.project import project_of
-from uptier.store import admission, sessions, sweeps
+from uptier.store import admission, budgets, sessions, sweeps
 from uptier.store.claims import Attempt
 from uptier.store.commits import Work
 from uptier.store.database import Database
@@ -58,7 +58,7 @@ class Runtime:
         self._leases = Leases(addresses.database_url, self._settings.lease_seconds)
         self._transcripts = Transcripts()
         self._steps = StepStore(database, self._settings.lease_seconds)
-        self._decider = Decider(database, Caller(database, self._steps, self._settings))
+        self._decider = Decider(database, Caller(database, self._steps, config))
         self._economy = Economy(config, database)
         self._executor = Executor(database, ToolProcesses(config), project_of(config))
         self._predict = predict
@@ -94,6 +94,7 @@ class Runtime:
                 sweeps.requeue_overdue, queue, patience.timeout_seconds, settings.silence_seconds
             )
             self._requeue(overdue, f"{queue} worker late", "decide")
+        database.run(budgets.reopen_days, self._config.daily_budget)
         self._broker.announce(database.run(admission.admit, settings.max_active_runs))
         for queue, sent_before in database.run(
             sweeps.probes_to_send, settings.sweep_seconds, settings.lease_seconds

@@ -66,7 +66,8 @@ class Examiner:
 
     def _is_on_topic(self, question: Question, quote: Quote) -> bool:
         best = self.passages.ranked(question)[:LIKELY_PASSAGES]
-        return any(each.start < quote.end and quote.start < each.end for each in best)
+        quoted = (each for each in best if each.start < quote.end and quote.start < each.end)
+        return any(each.score > best[0].score / 2 for each in quoted)
 
     def _verify(self, quotes: Sequence[str], shown: Span) -> tuple[tuple[Quote, ...], list[str]]:
         verified, faults = list[Quote](), []

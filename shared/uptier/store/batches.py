@@ -27,20 +27,18 @@ from uptier.store.query import (
     Query,
     Statement,
     arg,
-    as_batch,
     as_records,
-    batch,
     records,
     seconds,
 )
 from uptier.store.tables import batch_entries as entries
-from uptier.store.tables import batches, calls, runs, steps
+from uptier.store.tables import batches, calls, steps
+from uptier.store.waking import Waker
 from uptier_schemas.decisions import Settlement, StepId, new_id
 from uptier_schemas.snapshot import Tier
 
 _MOST_ENTRIES = 10_000
 _MOST_BYTES = 100_000_000  # the provider takes 256 MB, and a worker holds it all while it is sent
-_RUNS_AT_ONCE = 500
 
 
 class Entry(NamedTuple):
@@ -246,33 +244,7 @@ def _is_answered() -> Any:
     return (steps.c.wait_reason == "batch") & its_entry & _has_result()
 
 
-@Query
-def _hold_answered() -> Statement:
-    answered = select(entries.c.run_id).where(_is_answered()).limit(_RUNS_AT_ONCE)
-    held = select(runs.c.id.label("run_id")).where(runs.c.id.in_(answered)).order_by(runs.c.id)
-    return held.with_for_update(of=runs, key_share=True)
-
-
-@Query
-def _wake() -> Update:
-    held = batch(steps.c.run_id)
-    return (
-        update(steps)
-        .where(steps.c.run_id == held.c.run_id, _is_answered())
-        .values(state="queued", due_at=func.now(), sent_at=null(), wait_reason=null(), note=null())
-        .values(excused=steps.c.excused + 1)
-    )
-
-
-@Query
-def _resume() -> Update:
-    held = batch(steps.c.run_id)
-    still_waits = exists().where(steps.c.run_id == runs.c.id, steps.c.state == "waiting")
-    return (
-        update(runs)
-        .where(runs.c.id == held.c.run_id, runs.c.status == "waiting", ~still_waits)
-        .values(status="queued")
-    )
+_WAKE = Waker(_is_answered)
 
 
 @Query
@@ -282,10 +254,5 @@ def _clear() -> Delete:
 
 def wake(connection: Connection) -> None:
     """Send the runs whose results are in back to admission, and drop the results that have been used."""
-    while True:
-        with connection.transaction():
-            if not (held := [row._asdict() for row in _hold_answered(connection)]):
-                break
-            _wake(connection, batch=as_batch(held))
-            _resume(connection, batch=as_batch(held))
+    _WAKE(connection)
     _clear(connection)

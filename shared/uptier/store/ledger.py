@@ -22,6 +22,7 @@ from sqlalchemy.dialects.postgresql import insert as upsert
 from uptier.store.claims import FENCE_COLUMNS, fence, is_held
 from uptier.store.query import Connection, Query, Statement, arg, as_batch, batch
 from uptier.store.tables import batch_entries, calls, endpoints, locks, runs, steps
+from uptier_schemas.config import DailyBudget
 from uptier_schemas.decisions import Claim, Settlement
 from uptier_schemas.messages import Usage
 from uptier_schemas.snapshot import Bill
@@ -38,6 +39,7 @@ class Reservation(NamedTuple):
     reserved_usd: Decimal
     lock_name: str
     call_limit: int
+    daily_budget: DailyBudget | None
 
 
 def _is_call(row: FromClause) -> ColumnElement[bool]:
@@ -77,7 +79,9 @@ def _reserve() -> Statement:
 
 def reserve(connection: Connection, reservations: Sequence[Reservation]) -> list[bool]:
     """For calls of different runs. False where the lease, a cap, the budget or the lock now forbids one."""
-    asked = [{**fence(each.claim), **each._asdict(), "claim": None} for each in reservations]
+    asked = [
+        {**fence(each.claim), **each._asdict(), "claim": None, "daily_budget": None} for each in reservations
+    ]
     granted = {row.id for row in _reserve(connection, batch=as_batch(asked))}
     return [each.call_id in granted for each in reservations]
 

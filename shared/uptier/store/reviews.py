@@ -31,6 +31,8 @@ from uptier.store.documents import Owner
 from uptier.store.query import Connection, Query, Statement, arg, as_records, records
 from uptier.store.tables import budgets, cells, readings, review_files, reviews, runs, steps
 
+_MONEY = ("budget", "daily_budget")
+
 
 class Review(NamedTuple):
     id: str
@@ -262,11 +264,11 @@ def _awaited() -> Any:
 def _tally() -> Statement:
     awaited = _awaited()
     standing = case(
-        ((runs.c.status == "waiting") & ~_waits_for("budget"), "batched"),
+        ((runs.c.status == "waiting") & ~_waits_for(*_MONEY), "batched"),
         (runs.c.status == "queued", "running"),
         else_=runs.c.status,
     )
-    why = select(steps.c.note).where(steps.c.run_id == runs.c.id, steps.c.wait_reason == "budget").limit(1)
+    why = select(steps.c.note).where(steps.c.run_id == runs.c.id, steps.c.wait_reason.in_(_MONEY)).limit(1)
     message = case((runs.c.status == "waiting", why.correlate(runs).scalar_subquery()), else_=runs.c.error)
     unfinished = (
         select(standing.label("standing"), message.label("message"))

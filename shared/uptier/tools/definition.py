@@ -57,7 +57,9 @@ class Tool(Generic[P, R]):
 
     @property
     def marks(self) -> dict[str, bool]:
-        return {name: self._options[name] for name in ("read_only", "repeatable", "local_only")}
+        return {
+            name: self._options[name] for name in ("read_only", "repeatable", "local_only", "needs_approval")
+        }
 
     @cached_property
     def spec(self) -> ToolSpec:
@@ -125,6 +127,7 @@ def tool(
     timeout_seconds: float = ...,
     min_tier: str | None = ...,
     local_only: bool = ...,
+    needs_approval: bool = ...,
     after: str | None = ...,
 ) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 def tool(
@@ -136,6 +139,7 @@ def tool(
     timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS,
     min_tier: str | None = None,
     local_only: bool = False,
+    needs_approval: bool = False,
     after: str | None = None,
 ) -> Tool[P, R] | Callable[[Callable[P, R]], Tool[P, R]]:
     """Make a typed function, sync or async, into a tool. Its docstring tells the model what it is for.
@@ -152,6 +156,7 @@ def tool(
             timeout_seconds=timeout_seconds,
             min_tier=min_tier,
             local_only=local_only,
+            needs_approval=needs_approval,
             after=after,
         )
 

@@ -25,7 +25,7 @@ from uptier_schemas.snapshot import ToolSpec
 _START_SECONDS = 300
 _WATCH_SECONDS = 0.25
 _GROW_AFTER_SECONDS = 0.05
-_CAUTIOUS = {"read_only": False, "repeatable": False, "local_only": True}
+_CAUTIOUS = {"read_only": False, "repeatable": False, "local_only": True, "needs_approval": True}
 
 
 class ToolInterruptedError(UptierError):

@@ -1,0 +1,8 @@
+"""Limits and pauses of model servers."""
+
+revision = "0006"
+down_revision = "0005"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,64 @@
+"""The schema. Constraints reject the rows that the invariants forbid."""
+
+from uptier.store.tables import schedules
+from uptier.store.tables.base import Id, Moment, metadata
+from uptier.store.tables.loop import (
+    budgets,
+    calls,
+    locks,
+    messages,
+    queues,
+    runs,
+    sessions,
+    snapshots,
+    steps,
+    tenants,
+    texts,
+    threads,
+)
+from uptier.store.tables.memory import facts, inquiries, owners, promotions, scratch
+from uptier.store.tables.review import (
+    batch_entries,
+    batches,
+    cells,
+    documents,
+    readings,
+    review_files,
+    reviews,
+)
+from uptier.store.tables.routing import activations, bundles
+from uptier.store.tables.sharing import endpoints
+
+__all__ = [
+    "Id",
+    "Moment",
+    "activations",
+    "batch_entries",
+    "batches",
+    "budgets",
+    "bundles",
+    "calls",
+    "cells",
+    "documents",
+    "endpoints",
+    "facts",
+    "inquiries",
+    "locks",
+    "messages",
+    "metadata",
+    "owners",
+    "promotions",
+    "queues",
+    "readings",
+    "review_files",
+    "reviews",
+    "runs",
+    "schedules",
+    "scratch",
+    "sessions",
+    "snapshots",
+    "steps",
+    "tenants",
+    "texts",
+    "threads",
+]
