@@ -152,16 +152,3 @@ class Costs(Contract):
     """An estimate for the same work on the top tier throughout, with caching."""
     saving_usd: Money
     by_model: list[CostLine]
-
-
-class QueueHealth(Contract):
-    name: str
-    queued: int
-    running: int
-    consuming: bool
-
-
-class Health(Contract):
-    runs: dict[Status, int]
-    """Unfinished runs, by status."""
-    queues: list[QueueHealth]

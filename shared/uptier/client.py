@@ -21,9 +21,10 @@ from uptier.tools.definition import Tool
 from uptier.tools.registry import refuse_inside_tool_import
 from uptier_schemas.base import Amount, storable
 from uptier_schemas.decisions import new_id
+from uptier_schemas.health import Health
 from uptier_schemas.messages import Problem
 from uptier_schemas.routing import PlacedDecision
-from uptier_schemas.runs import Costs, Health, Job, RunReport, RunSummary, Status
+from uptier_schemas.runs import Costs, Job, RunReport, RunSummary, Status
 
 if TYPE_CHECKING:
     from uptier.memory.controls import MemoryControls

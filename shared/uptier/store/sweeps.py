@@ -14,7 +14,7 @@ from uptier.store.query import Connection, Query, Statement, arg, seconds
 from uptier.store.tables import Moment, queues, runs, steps
 from uptier.store.threads import READY_COLUMNS, ready
 from uptier_schemas.decisions import QUEUE_OF, Ready
-from uptier_schemas.runs import Health, QueueHealth
+from uptier_schemas.health import Health, QueueHealth
 
 _PROBES_PER_LEASE = 3
 _QUEUE = case(QUEUE_OF, value=steps.c.kind, else_=steps.c.kind)
