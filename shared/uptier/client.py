@@ -29,6 +29,7 @@ from uptier_schemas.runs import Costs, Job, RunReport, RunSummary, Status
 if TYPE_CHECKING:
     from uptier.memory.controls import MemoryControls
     from uptier.review.controls import Options, Places, Questions, Review, Reviews
+    from uptier.scheduling.controls import Schedules
 
 
 class Client:
@@ -130,6 +131,18 @@ class Client:
         from uptier.review.controls import Reviews
 
         return Reviews(self.config, self._link, self.tenant)
+
+    @property
+    def schedules(self) -> "Schedules":
+        from uptier.scheduling.controls import Schedules
+
+        return Schedules(self.config, self._link, self._intake, self.tenant)
+
+    def erase(self, user: str) -> dict[str, int]:
+        """Stop this user's work and delete all of their data. Returns how many of each kind went."""
+        from uptier.erasure import erase
+
+        return erase(self.config, self._link, self.tenant, user)
 
     def check_config(self) -> None:
         """Raise a `ConfigError` for any mistake in the tiers, teams or tool modules. Needs no server."""

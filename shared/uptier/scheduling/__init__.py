@@ -1,0 +1,1 @@
+"""Runs that start later: once, or by a cron expression."""
