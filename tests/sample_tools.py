@@ -100,3 +100,9 @@ async def check(booking: Booking, context: ToolContext) -> dict:
 def payroll() -> str:
     """Data that must not leave the site."""
     return "SALARY-9917"
+
+
+@tool(needs_approval=True)
+def wire(context: ToolContext, journal: str, amount: int, gate: str = "") -> str:
+    """Needs a person's approval."""
+    return _work(journal, context, amount, gate)

@@ -1,21 +1,36 @@
 """What users submit, and what they are told about it."""
 
+import json
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PydanticUserError,
+    TypeAdapter,
+    field_validator,
+)
 
 from uptier_schemas.base import Contract, Money, Usd, storable
 from uptier_schemas.decisions import Cap, WaitReason
 from uptier_schemas.memory import Recall
 from uptier_schemas.messages import AssistantMessage, Problem, Usage
 
+T = TypeVar("T")
+
 MAX_TASK_CHARS = 1_000_000
 MAX_FILES = 100
 
 Status = Literal["queued", "running", "waiting", "succeeded", "failed", "cancelled"]
 Label = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00]*$")]
+
+
+def step_name(thread_id: str, seq: int) -> str:
+    """What users call a place in a thread."""
+    return f"{thread_id[-8:]}.{seq}"
 
 
 class Job(Contract):
@@ -33,6 +48,19 @@ class Job(Contract):
     local_only: bool = False
     priority: int = Field(0, ge=-1000, le=1000)
     budget_usd: Usd | None = None
+    answer_schema: dict[str, Any] | None = None
+    """A JSON schema, or any type that pydantic can describe."""
+
+    @field_validator("answer_schema", mode="before")
+    @classmethod
+    def _is_plain_json(cls, given: Any) -> Any:
+        if given is None or isinstance(given, str | list | int):
+            return given
+        try:
+            schema = given if isinstance(given, dict) else TypeAdapter(given).json_schema()
+            return json.loads(json.dumps(schema, default=float, allow_nan=False, ensure_ascii=False).encode())
+        except (TypeError, ValueError, RecursionError, PydanticUserError):
+            raise ValueError("it must be a JSON schema, or a type that pydantic can describe") from None
 
     @field_validator("task")
     @classmethod
@@ -64,10 +92,12 @@ class ModelCall(Usage):
     settled_at: datetime | None
     seq: int
     """The place in the thread that the reply was for."""
+    step: str
 
 
 class ToolUse(Contract):
     seq: int
+    step: str
     tool: str
     arguments: dict[str, Any]
     result: str | None
@@ -129,6 +159,19 @@ class RunReport(RunSummary):
     """The lead's comes first."""
     waiting_for: list[Question]
     recall: Recall
+
+    def answer_as(self, kind: type[T]) -> T:
+        """The answer of a run that had this type, or its schema, as `answer_schema`."""
+        if self.answer is None:
+            raise ValueError(f"Run {self.id} has no answer: its status is {self.status}.")
+        return TypeAdapter(kind).validate_json(self.answer)
+
+
+class DayBudget(Contract):
+    budget_usd: Money
+    cost_usd: Money
+    """Since midnight, with calls under way at the most that they can cost."""
+    time_zone: str
 
 
 class CostLine(Usage):

@@ -4,8 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from uptier.client import Client, Run
+    from uptier.client import Client
     from uptier.errors import ToolError, UptierError
+    from uptier.run import Run
     from uptier.tools.definition import ToolContext, tool
     from uptier_schemas.runs import Job
 
@@ -14,7 +15,7 @@ __all__ = ["Client", "Job", "Run", "ToolContext", "ToolError", "UptierError", "t
 _MODULES = {
     "Client": "uptier.client",
     "Job": "uptier_schemas.runs",
-    "Run": "uptier.client",
+    "Run": "uptier.run",
     "ToolContext": "uptier.tools.definition",
     "ToolError": "uptier.errors",
     "UptierError": "uptier.errors",

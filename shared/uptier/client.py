@@ -1,7 +1,6 @@
 """The Python client. The command line is built on it."""
 
 import sys
-import time
 import warnings
 from collections.abc import Iterable, Mapping
 from datetime import datetime
@@ -12,19 +11,18 @@ from typing import TYPE_CHECKING, Any, Self, Unpack, get_args
 
 from uptier.config import load_config
 from uptier.errors import RefusedError, unknown
-from uptier.intake import MAX_JOBS, Intake, parse_job
+from uptier.intake import MAX_JOBS, Intake, parse_budget, parse_job
 from uptier.link import Link, StartStack, start_stack_in_subprocess
 from uptier.purse import Purse
 from uptier.routing.controls import RouterControls
-from uptier.store import controls, decisions, reports, sweeps
+from uptier.run import Run
+from uptier.store import budgets, reports, sweeps
 from uptier.tools.definition import Tool
 from uptier.tools.registry import refuse_inside_tool_import
 from uptier_schemas.base import Amount, storable
 from uptier_schemas.decisions import new_id
 from uptier_schemas.health import Health
-from uptier_schemas.messages import Problem
-from uptier_schemas.routing import PlacedDecision
-from uptier_schemas.runs import Costs, Job, RunReport, RunSummary, Status
+from uptier_schemas.runs import Costs, DayBudget, Job, RunSummary, Status
 
 if TYPE_CHECKING:
     from uptier.memory.controls import MemoryControls
@@ -60,14 +58,16 @@ class Client:
         local_only: bool = False,
         priority: int = 0,
         budget_usd: Amount | None = None,
-    ) -> "Run":
+        answer_schema: Any = None,
+    ) -> Run:
         """Store a task and return at once. Submitting the same `key` again returns the same run."""
         who = {"session": session, "user": user, "team": team, "key": key}
         how = {"tier": tier, "local_only": local_only, "priority": priority, "budget_usd": budget_usd}
         paths = [files] if isinstance(files, str | Path) else list(files)
-        return self.submit_many([parse_job({"task": task, "files": paths, **who, **how})])[0]
+        what = {"task": task, "files": paths, "answer_schema": answer_schema}
+        return self.submit_many([parse_job({**what, **who, **how})])[0]
 
-    def submit_many(self, jobs: Iterable[Job | Mapping[str, Any]]) -> list["Run"]:
+    def submit_many(self, jobs: Iterable[Job | Mapping[str, Any]]) -> list[Run]:
         """Store all of these jobs, or none of them if one is refused."""
         refuse_inside_tool_import()
         parsed = [
@@ -81,15 +81,15 @@ class Client:
         self._link.require("own-workers")
         run_ids = self._link.database.run(self._intake.store, parsed, [new_id("run") for _ in parsed])
         self._link.dispatch([])
-        return [Run(self, run_id) for run_id in run_ids]
+        return [self.run(run_id) for run_id in run_ids]
 
     def review(self, places: "Places", questions: "Questions", **options: Unpack["Options"]) -> "Review":
         """Read files, folders or S3 prefixes, and have the questions answered for each document."""
         return self.reviews.start(places, questions, **options)
 
-    def run(self, run_id: str) -> "Run":
+    def run(self, run_id: str) -> Run:
         """A run that was submitted earlier, by this process or another."""
-        return Run(self, storable(run_id).strip())
+        return Run(self._link, self._intake, self.tenant, storable(run_id).strip())
 
     def runs(
         self, *, status: Status | None = None, user: str | None = None, limit: int = 20
@@ -109,8 +109,16 @@ class Client:
 
     def purse(self, budget_usd: Amount) -> Purse:
         """One hard budget for all the runs of a labelling or an evaluation."""
-        budget = parse_job({"task": "-", "budget_usd": budget_usd}).budget_usd
-        return Purse(self._link, self._intake, self.tenant, budget or Decimal(0))
+        return Purse(self._link, self._intake, self.tenant, parse_budget(budget_usd) or Decimal(0))
+
+    def budget(self, today_usd: Amount | None = None) -> DayBudget:
+        """The tenant's budget for today. `today_usd` takes the place of the config's until midnight."""
+        if (daily := self.config.daily_budget(self.tenant)) is None:
+            raise RefusedError(f"There is no daily budget. Set daily_budget_usd in [tenants.{self.tenant}].")
+        budget_usd, cost_usd = self._link.database.run(
+            budgets.today, self.tenant, daily, parse_budget(today_usd)
+        )
+        return DayBudget(budget_usd=budget_usd, cost_usd=cost_usd, time_zone=daily.time_zone)
 
     def health(self) -> Health:
         """Unfinished runs and the state of the queues, over all tenants."""
@@ -168,68 +176,3 @@ class Client:
             if type(each) is Tool and each.name not in offered:
                 advice = "Workers find tools in the modules that `tools = [...]` names in uptier.toml."
                 warnings.warn(f"No agent has the tool {each.name!r}. {advice}", stacklevel=4)
-
-
-class Run:
-    """A handle on a submitted run. It holds only the id: the run goes on without it."""
-
-    def __init__(self, client: Client, run_id: str) -> None:
-        self.id = run_id
-        self._link, self._intake, self._tenant = client._link, client._intake, client.tenant
-
-    def __repr__(self) -> str:
-        return f"Run({self.id!r})"
-
-    @property
-    def status(self) -> Status:
-        return self._link.database.run(reports.status, self._tenant, self.id)
-
-    def show(self) -> RunReport:
-        """The run as it stands now."""
-        return self._link.database.run(reports.report, self._tenant, self.id)
-
-    def explain(self) -> list[PlacedDecision]:
-        """Each choice of a tier so far, with its probability and reason."""
-        return self._link.database.run(decisions.of_run, self._tenant, self.id)
-
-    def wait(self, timeout_seconds: float | None = None) -> RunReport:
-        """Block until the run has ended or waits for a person. A `TimeoutError` leaves it going."""
-        began = time.monotonic()
-        while (status := self.status) in ("queued", "running"):
-            self._link.require("any-workers")
-            waited = time.monotonic() - began
-            if timeout_seconds is not None and waited >= timeout_seconds:
-                raise TimeoutError(f"Run {self.id} is still {status} after {timeout_seconds:g} s.")
-            time.sleep(min(max(waited / 20, 0.005), 0.5))
-        return self.show()
-
-    def cancel(self) -> None:
-        """Stop the run and all of its specialists. Tools that are running are killed."""
-        self._link.database.run(controls.cancel, self._tenant, self.id)
-        self._link.dispatch([])
-
-    def retry(self, *, budget_usd: Amount | None = None) -> None:
-        """Go on from where the run failed or ran out of money. A cancelled run is given its task again."""
-        budget = parse_job({"task": "-", "budget_usd": budget_usd}).budget_usd
-        self._link.require("own-workers")
-        self._link.dispatch(
-            self._link.database.run(controls.retry, self._tenant, self.id, budget, self._intake.mend)
-        )
-
-    def approve(self, call: str | None = None, *, result: str | None = None) -> None:
-        """Run a call of unknown outcome again. If it did take effect, give its `result` instead."""
-        self._answer(call, None if result is None else (result, None))
-
-    def reject(self, call: str | None = None, *, reason: str = "") -> None:
-        """Leave a call of unknown outcome as it is, and tell the agent so."""
-        text = (
-            f"The call was interrupted, its outcome is unknown, and a person chose not to repeat it. {reason}"
-        )
-        self._answer(call, (text.strip(), "stopped"))
-
-    def _answer(self, call: str | None, verdict: tuple[str, Problem | None] | None) -> None:
-        self._link.require("own-workers")
-        check = self._intake.check_project
-        self._link.dispatch(
-            self._link.database.run(controls.answer, self._tenant, self.id, call, verdict, check)
-        )

@@ -1,7 +1,8 @@
 """Check jobs against the config, and store them as runs: all of them, or none."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from decimal import Decimal
+from functools import cached_property, lru_cache
 from hashlib import sha256
 from itertools import islice
 from pathlib import Path
@@ -21,6 +22,7 @@ from uptier.store.submissions import Entry, Session, Submission, Terms
 from uptier.teams import DEFAULT_TEAM, build_snapshot, rank_of, team_names
 from uptier.tools.registry import load_tools
 from uptier.transcript import BYTES_PER_TOKEN
+from uptier_schemas.base import Amount
 from uptier_schemas.config import Caps, Config
 from uptier_schemas.orders import Order
 from uptier_schemas.runs import Job
@@ -38,6 +40,10 @@ def parse_job(fields: Mapping[str, Any], where: str = "") -> Job:
         raise RefusedError(f"{where}{explain(error, Job, 'field')}") from None
 
 
+def parse_budget(amount: Amount | None) -> Decimal | None:
+    return parse_job({"task": "-", "budget_usd": amount}).budget_usd
+
+
 def jobs_from_file(path: Path, defaults: Mapping[str, Any], key: str | None) -> list[Job]:
     """With a `key` for the file, each job that has none gets one from its place in it."""
     jobs = []
@@ -51,6 +57,14 @@ def jobs_from_file(path: Path, defaults: Mapping[str, Any], key: str | None) -> 
     if not jobs:
         raise RefusedError(f"{path} holds no jobs.")
     return jobs
+
+
+@lru_cache(maxsize=16)  # the jobs of a batch usually have the same
+def _checked_schema(schema: str) -> str:
+    from uptier.shapes import check_schema  # jsonschema is slow to import
+
+    check_schema(schema)
+    return schema
 
 
 class Intake:
@@ -123,6 +137,7 @@ class Intake:
                 job.team or DEFAULT_TEAM,
                 job.tier,
                 job.local_only,
+                *filter(None, [job.answer_schema]),
             )
             fingerprint = sha256(to_json(what)).hexdigest()[:32] if job.key else None
             is_promoted = self._config.memory.promote and bool(job.user) and not isinstance(job, Order)
@@ -160,4 +175,6 @@ class Intake:
                 "Attach long text as a file."
             )
         budget_usd = caps.budget_usd if job.budget_usd is None else job.budget_usd
-        return Terms(lead.next_step, pin, caps.model_calls, caps.tool_calls, caps.working_seconds, budget_usd)
+        limits = (caps.model_calls, caps.tool_calls, caps.working_seconds, budget_usd)
+        schema = _checked_schema(to_json(job.answer_schema).decode()) if job.answer_schema else None
+        return Terms(lead.next_step, pin, *limits, answer_schema=schema)

@@ -6,6 +6,7 @@ from uptier_schemas.decisions import Cap, Deliver, Fail, Finish, Report
 from uptier_schemas.messages import AssistantMessage, Problem, Text, ToolResult
 from uptier_schemas.snapshot import DELEGATE
 
+GIVE_ANSWER = "Give the user the final answer."
 _RECENT_RESULTS = 5
 _EXCERPT_CHARS = 4000
 _CUT_OFF = "\n[This report was cut off at its length limit.]"

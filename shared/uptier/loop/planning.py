@@ -84,9 +84,7 @@ def _next_in_order(situation: Situation) -> Outcome:
     brief = [
         *_earlier_turns(transcript.messages),
         *(f"The {agent} reported:\n{report.text}" for agent, report in zip(order, reports, strict=False)),
-        "Give the user the final answer."
-        if len(reports) == len(order) - 1
-        else "Do your part of the request.",
+        endings.GIVE_ANSWER if len(reports) == len(order) - 1 else "Do your part of the request.",
     ]
     arguments = {"agent": order[len(reports)], "brief": "\n\n".join(brief)}
     call = ToolCall(id=f"call_{len(transcript.messages)}", name=DELEGATE, arguments=arguments)

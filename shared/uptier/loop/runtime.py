@@ -11,7 +11,7 @@ import structlog
 
 from uptier.broker import Broker
 from uptier.errors import LeaseLostError, RefusedError, UnreachableError, UptierError
-from uptier.loop import endings
+from uptier.loop import answers, endings
 from uptier.loop.calls import Caller
 from uptier.loop.decide import Decider
 from uptier.loop.economy import Economy
@@ -137,7 +137,10 @@ class Runtime:
         )  # a last read may begin just before the time-out
         work = None
         try:
-            work = self._work(situate(claim, unseen), lease, lambda: situate(*read()))
+            situation = situate(claim, unseen)
+            work = self._work(situation, lease, lambda: situate(*read()))
+            if claim.answer_schema:
+                work = replace(work, outcome=answers.enforce(situation, work.outcome))
             return work, self._steps.commit(claim, work)
         except (LeaseLostError, UnreachableError):
             raise

@@ -1,21 +1,20 @@
-"""What a person can do to a run: cancel it, retry it, and answer what it waits for."""
+"""What a person can do to a run: cancel it, or retry it from where it stopped."""
 
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import Boolean, Numeric, Update, case, exists, func, null, select, update
+from sqlalchemy import Boolean, Integer, Numeric, Update, case, exists, func, null, select, update
 
 from uptier.errors import NotFoundError, RefusedError
+from uptier.routing.policy import Standing
 from uptier.store import admission
 from uptier.store import runs as run_store
 from uptier.store import sessions as session_store
-from uptier.store.claims import STEP_KEY, is_step
-from uptier.store.query import Connection, Query, Statement, arg, as_batch, batch
+from uptier.store.query import Connection, Query, Statement, arg
 from uptier.store.tables import runs, sessions, steps
-from uptier_schemas.base import storable
-from uptier_schemas.decisions import Ready, StepId, StepInput
-from uptier_schemas.messages import Problem, ToolResult
+from uptier.teams import rank_of
+from uptier_schemas.decisions import Ready
 from uptier_schemas.snapshot import Snapshot
 
 
@@ -38,8 +37,8 @@ def _hold_run() -> Statement:
     has_later = exists().where(later.c.session_id == runs.c.session_id, later.c.number > runs.c.number)
     return (
         select(
-            *runs.c["session_id", "status", "budget_usd"],
-            sessions.c.snapshot_id,
+            *runs.c["session_id", "status", "budget_usd", "pin", "purpose"],
+            *sessions.c["snapshot_id", "name", "local_only"],
             has_later.label("has_later"),
         )
         .where(runs.c.id == arg("id"), sessions.c.id == runs.c.session_id)
@@ -47,21 +46,33 @@ def _hold_run() -> Statement:
     )
 
 
-def _hold(connection: Connection, tenant: str, run_id: str) -> Any:
+def hold(connection: Connection, tenant: str, run_id: str) -> Any:
     if not _hold_session_of(connection, id=run_id, tenant=tenant):
         raise not_found(run_id)
     return _hold_run(connection, id=run_id)[0]
 
 
+def standings(
+    connection: Connection, run: Any, snapshot: Snapshot, tier: str | None
+) -> tuple[int | None, dict[str, Standing]]:
+    """The pin of a held run that goes on, on this tier if one is named, and where each agent then stands."""
+    pin = rank_of(snapshot.tiers, tier) if tier else run.pin
+    locks = session_store.load_locks(connection, run.session_id)
+    found = {name: Standing(snapshot, name, locks, pin, run.local_only) for name in snapshot.agents}
+    for each in found.values() if tier else ():
+        each.permitted()  # refuses a pin below a lock
+    return pin, found
+
+
 def cancel(connection: Connection, tenant: str, run_id: str) -> None:
     with connection.transaction():
-        run = _hold(connection, tenant, run_id)
+        run = hold(connection, tenant, run_id)
         if run.status in ("succeeded", "failed"):
             raise RefusedError(f"Run {run_id} has already {run.status}.")
         run_store.end(connection, run_id, run.session_id, "cancelled")
 
 
-def _waking(condition: Any) -> Update:
+def waking(condition: Any) -> Update:
     return (
         update(steps)
         .where(condition, steps.c.state == "waiting")
@@ -81,9 +92,7 @@ def _waking(condition: Any) -> Update:
 def _wake_stopped() -> Update:
     stopped = (steps.c.run_id == arg("run_id")) & steps.c.wait_reason.in_(["budget", "failed"])
     # A route that gave up on a draft or an overflow starts afresh, so that the model is asked again.
-    return (
-        _waking(stopped).values(input=case((steps.c.kind != "route", steps.c.input))).returning(steps.c.seq)
-    )
+    return waking(stopped).values(input=case((steps.c.kind != "route", steps.c.input))).returning(steps.c.seq)
 
 
 @Query
@@ -109,12 +118,17 @@ def _resume() -> Update:
     )
 
 
-def _go_on(
+def go_on(
     connection: Connection, run_id: str, budget_usd: Decimal | None = None, from_start: bool = False
 ) -> list[Ready]:
     """Back to admission, unless another of its steps still waits: such a run takes up no place."""
     [run] = _resume(connection, id=run_id, budget_usd=budget_usd, from_start=from_start)
     return admission.resend(connection, run_id) if run.status == "waiting" else []
+
+
+@Query
+def _pin() -> Update:
+    return update(runs).where(runs.c.id == arg("id")).values(pin=arg("pin", Integer))
 
 
 def retry(
@@ -124,13 +138,14 @@ def retry(
     budget_usd: Decimal | None,
     mend: Callable[[Snapshot], Snapshot],
     insist: bool = False,
+    tier: str | None = None,
 ) -> list[Ready]:
     """Go on from where a run failed or ran out of money, or put a cancelled run's task again.
 
     With `insist` it needs no larger budget, as one that it shares may have room by now.
     """
     with connection.transaction():
-        run = _hold(connection, tenant, run_id)
+        run = hold(connection, tenant, run_id)
         if run.status in ("queued", "running", "succeeded"):
             raise RefusedError(f"There is nothing to retry: the status of run {run_id} is {run.status}.")
         if run.status != "waiting" and run.has_later:
@@ -139,62 +154,18 @@ def retry(
             )
         woken = _wake_stopped(connection, run_id=run_id)
         if run.status == "waiting" and not woken:
-            raise RefusedError(f"Run {run_id} waits for a batch, or for `uptier approve` or `uptier reject`.")
+            raise RefusedError(f"Run {run_id} waits for something else. `uptier show {run_id}` says what.")
         if run.status == "waiting" and not insist and (budget_usd is None or budget_usd <= run.budget_usd):
             raise RefusedError(
                 f"Run {run_id} needs more than its budget of ${run.budget_usd}. Give it a larger one."
             )
         snapshot = mend(session_store.load_snapshot(connection, run.snapshot_id))
+        if tier and run.purpose == "review":
+            raise RefusedError("A review's run cannot change its tier. Run the review again with --tier.")
+        if tier:
+            _pin(connection, id=run_id, pin=standings(connection, run, snapshot, tier)[0])
         if run.status == "failed":
             session_store.replace_snapshot(connection, run.session_id, snapshot)
         if run.status == "cancelled":
             run_store.move_on(connection, run.session_id)
-        return _go_on(connection, run_id, budget_usd, from_start=run.status == "cancelled")
-
-
-@Query
-def _unknown_outcomes() -> Statement:
-    return select(*STEP_KEY, steps.c.input).where(
-        steps.c.run_id == arg("run_id"), steps.c.wait_reason == "outcome_unknown"
-    )
-
-
-@Query
-def _answer() -> Update:
-    return _waking(is_step(batch(*STEP_KEY))).values(started=False, input=arg("input"))
-
-
-def answer(
-    connection: Connection,
-    tenant: str,
-    run_id: str,
-    question_id: str | None,
-    verdict: tuple[str, Problem | None] | None,
-    check: Callable[[Snapshot], None],
-) -> list[Ready]:
-    """Settle a call whose outcome is unknown: give it a result, or with no verdict let it run again."""
-    with connection.transaction():
-        run = _hold(connection, tenant, run_id)
-        rows = _unknown_outcomes(connection, run_id=run_id) if run.status == "waiting" else []
-        questions = {str(StepId(*row[:4])): row for row in rows}
-        if not questions:
-            raise RefusedError(
-                f"Run {run_id} has no tool call that waits for a person; its status is {run.status}."
-            )
-        if question_id is None and len(questions) == 1:
-            [question_id] = questions
-        if question_id not in questions:
-            raise RefusedError(f"Say which call of run {run_id} you mean: {', '.join(questions)}.")
-        check(session_store.load_snapshot(connection, run.snapshot_id))
-        row = questions[question_id]
-        call = StepInput.model_validate_json(row.input).call
-        assert call
-        result = (
-            ToolResult(call_id=call.id, text=storable(verdict[0]), problem=verdict[1]) if verdict else None
-        )
-        _answer(
-            connection,
-            batch=as_batch([StepId(*row[:4])._asdict()]),
-            input=StepInput(call=call, verdict=result).model_dump_json(),
-        )
-        return _go_on(connection, run_id)
+        return go_on(connection, run_id, budget_usd, from_start=run.status == "cancelled")

@@ -27,6 +27,7 @@ from uptier_schemas.runs import (
     Status,
     Thread,
     ToolUse,
+    step_name,
 )
 from uptier_schemas.snapshot import Bill
 
@@ -101,7 +102,7 @@ def _summary() -> Statement:
 
 @Query
 def _calls() -> Statement:
-    named = [name for name in ModelCall.model_fields if name != "thread"]
+    named = [name for name in ModelCall.model_fields if name not in ("thread", "step")]
     return (
         select(calls.c.thread_id.label("thread"), *(calls.c[name] for name in named))
         .where(calls.c.run_id == arg("run_id"))
@@ -154,7 +155,7 @@ def report(connection: Connection, tenant: str, run_id: str) -> RunReport:
     recalls = [each.recall for each in leads if isinstance(each, UserMessage) and each.recall]
     return RunReport(
         **_fields(summary[0]),
-        calls=[ModelCall(**row._asdict()) for row in call_rows],
+        calls=[ModelCall(**row._asdict(), step=step_name(row.thread, row.seq)) for row in call_rows],
         threads=_thread_reports(thread_rows, by_place, step_rows),
         recall=recalls[-1] if recalls else Recall(),
         waiting_for=[
@@ -187,6 +188,7 @@ def _thread_reports(
             assert result is None or isinstance(result, ToolResult)
             use = ToolUse(
                 seq=seq,
+                step=step_name(thread_id, seq),
                 tool=call.name,
                 arguments=call.arguments,
                 result=result.text[:_PREVIEW_CHARS] if result else None,

@@ -69,6 +69,7 @@ class Terms:
     max_working_seconds: float
     budget_usd: object
     review_id: str | None = None
+    answer_schema: str | None = None
 
 
 def _inserting(table: Table, *columns: str) -> Insert:
@@ -146,6 +147,10 @@ def _message_rows(entry: Entry, thread_id: str) -> list[dict[str, Any]]:
         {"thread_id": thread_id, "seq": seq, "run_id": entry.run_id, "body": body}
         for seq, body in enumerate(bodies)
     ]
+
+
+def _demand(schema: str | None) -> str:
+    return f"\n\nThe final answer must be JSON alone, and match this schema:\n{schema}" if schema else ""
 
 
 class Submission:
@@ -273,7 +278,7 @@ class Submission:
             "blocked": blocked,
             "task": job.task,
             "purpose": job.purpose if isinstance(job, Order) else "review" if terms.review_id else "work",
-            "attachments": self._attach(session.id, entry.files),
+            "attachments": self._attach(session.id, entry.files) + _demand(terms.answer_schema),
             **{name: getattr(terms, name) for name in Terms.__slots__},
         }
 

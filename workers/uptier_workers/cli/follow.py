@@ -1,5 +1,6 @@
 """Follow a run to its end, and say how it ended."""
 
+import json
 import time
 from contextlib import suppress
 
@@ -7,7 +8,8 @@ import typer
 from rich.console import Console
 from rich.live import Live
 
-from uptier.client import Client, Run
+from uptier.client import Client
+from uptier.run import Run
 from uptier_schemas.runs import RunReport
 from uptier_workers.cli.output import say, say_json, tell
 from uptier_workers.cli.tree import Drawing
@@ -37,10 +39,10 @@ def follow(client: Client, run: Run, as_json: bool, timeout_seconds: float | Non
     raise typer.Exit(EXIT_CODES[report.status])
 
 
-def draw(console: Console, report: RunReport, latest: int | None = None) -> None:
+def draw(console: Console, report: RunReport, latest: int | None = None, with_steps: bool = False) -> None:
     if not console.is_terminal:
         console.width = 120
-    console.print(Drawing(report, latest).tree())
+    console.print(Drawing(report, latest, with_steps).tree())
 
 
 def _watch(client: Client, run: Run, console: Console, timeout_seconds: float | None) -> RunReport:
@@ -88,12 +90,22 @@ def remarks(report: RunReport) -> list[str]:
         lines.append("A higher tier was called for, but this session is local_only.")
     for question in report.waiting_for:
         lines.append(f"The run waits. {question.message}")
+        target = f"{report.id} {question.id}"
+        arguments = f"  arguments: {json.dumps(question.arguments, ensure_ascii=False)}"
         if question.reason == "budget":
             lines.append(f"  uptier retry {report.id} --budget USD")
-        elif question.reason == "outcome_unknown":
-            target = f"{report.id} {question.id}"
+        elif question.reason == "daily_budget":
+            lines.append("  It goes on at midnight, or after: uptier budget USD")
+        elif question.reason == "approval":
             lines += [
-                f"  arguments: {question.arguments}",
+                arguments,
+                f"  uptier approve {target}                    run it",
+                f"  uptier approve {target} --arguments JSON   run it with these",
+                f"  uptier reject {target} --reason TEXT       go on without it",
+            ]
+        elif question.reason == "outcome_unknown":
+            lines += [
+                arguments,
                 f"  uptier approve {target}                 run it again",
                 f"  uptier approve {target} --result TEXT   it did take effect",
                 f"  uptier reject {target}                  go on without it",

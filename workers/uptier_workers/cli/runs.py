@@ -10,7 +10,8 @@ from typer import Argument, BadParameter, Option
 from uptier_workers.cli.output import Json, one_line, say, say_json, say_table, tell, usd
 
 if TYPE_CHECKING:
-    from uptier.client import Client, Run
+    from uptier.client import Client
+    from uptier.run import Run
 
 RunId = Annotated[str, Argument(metavar="RUN")]
 CallId = Annotated[str | None, Argument(help="Which call, if several wait. `uptier show` lists them.")]
@@ -25,6 +26,10 @@ Tier = Annotated[str | None, Option(help="Pin every call to this tier.")]
 LocalOnly = Annotated[bool, Option("--local-only", help="Use only local tiers, for the rest of the session.")]
 Priority = Annotated[int, Option(help="Higher is admitted sooner.")]
 Budget = Annotated[str | None, Option(metavar="USD", help="The most that the run may spend.")]
+Schema = Annotated[Path | None, Option(metavar="FILE", help="A JSON schema that the answer must match.")]
+Step = Annotated[
+    str | None, Option("--from", metavar="STEP", help="Take this step again. `uptier show` names them.")
+]
 
 
 def open_client() -> "Client":
@@ -45,13 +50,14 @@ def run(
     local_only: LocalOnly = False,
     priority: Priority = 10,
     budget: Budget = None,
+    schema: Schema = None,
     as_json: Json = False,
 ) -> None:
     """Submit a task and follow it to its answer."""
     from uptier_workers.cli.follow import follow
 
     client = open_client()
-    options = _job_options(files, session, user, team, tier, local_only, priority, budget)
+    options = _job_options(files, session, user, team, tier, local_only, priority, budget) | _shape(schema)
     follow(client, client.submit(_task_text(task), key=key, **options), as_json)
 
 
@@ -69,12 +75,13 @@ def submit(
     local_only: LocalOnly = False,
     priority: Priority = 0,
     budget: Budget = None,
+    schema: Schema = None,
     as_json: Json = False,
 ) -> None:
     """Submit a task, or a file of them, and return at once."""
     from uptier.intake import jobs_from_file
 
-    options = _job_options(files, session, user, team, tier, local_only, priority, budget)
+    options = _job_options(files, session, user, team, tier, local_only, priority, budget) | _shape(schema)
     if task is not None and jobs_file is None:
         say_json(open_client().submit(_task_text(task), key=key, **options).show())
     elif task is None and jobs_file is not None:
@@ -99,7 +106,7 @@ def show(run_id: RunId, as_json: Json = False) -> None:
     from uptier_workers.cli.follow import draw, remarks
 
     say(f"Task: {one_line(report.task, 500)}\nSession: {report.session}")
-    draw(Console(), report)
+    draw(Console(), report, with_steps=True)
     say("\n".join(filter(None, [report.answer, *remarks(report)])))
 
 
@@ -151,24 +158,31 @@ def cancel(run_id: RunId, as_json: Json = False) -> None:
     _report_status(target, as_json)
 
 
-def retry(run_id: RunId, budget: Budget = None, as_json: Json = False) -> None:
-    """Go on with a run that failed, ran out of money or was cancelled."""
-    target = open_client().run(run_id)
-    target.retry(budget_usd=budget)
-    _report_status(target, as_json)
+def retry(
+    run_id: RunId, step: Step = None, tier: Tier = None, budget: Budget = None, as_json: Json = False
+) -> None:
+    """Go on with a run that failed, ran out of money or was cancelled, or take it back to a step."""
+    _report_status(open_client().run(run_id).retry(from_step=step, tier=tier, budget_usd=budget), as_json)
+
+
+def fork(
+    run_id: RunId, step: Step = None, tier: Tier = None, budget: Budget = None, as_json: Json = False
+) -> None:
+    """Start a new run from one of this run's steps. Those before it are not paid for again."""
+    _report_status(open_client().run(run_id).fork(from_step=step, tier=tier, budget_usd=budget), as_json)
 
 
 def approve(
     run_id: RunId,
     call: CallId = None,
-    result: Annotated[
-        str | None, Option(help="It did take effect: record this and do not run it again.")
-    ] = None,
+    arguments: Annotated[str | None, Option(metavar="JSON", help="Run it with these instead.")] = None,
+    result: Annotated[str | None, Option(help="Do not run it, and record this as its result.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Let a tool call whose outcome is unknown run again."""
+    """Let a tool call that waits for a person be run."""
     target = open_client().run(run_id)
-    target.approve(call, result=result)
+    edited = None if arguments is None else _json_object(arguments, "--arguments")
+    target.approve(call, arguments=edited, result=result)
     _report_status(target, as_json)
 
 
@@ -178,10 +192,22 @@ def reject(
     reason: Annotated[str, Option(help="What to tell the agent.")] = "",
     as_json: Json = False,
 ) -> None:
-    """Go on without repeating a tool call whose outcome is unknown."""
+    """Go on without running a tool call that waits for a person."""
     target = open_client().run(run_id)
     target.reject(call, reason=reason)
     _report_status(target, as_json)
+
+
+def budget(
+    amount: Annotated[str | None, Argument(metavar="USD", help="The limit from now until midnight.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show the tenant's budget for today, or change it."""
+    today = open_client().budget(amount)
+    if as_json:
+        say_json(today)
+    else:
+        say(f"{usd(today.cost_usd)} of {usd(today.budget_usd)} since midnight, {today.time_zone}.")
 
 
 def costs(user: ByUser = None, since: Since = None, as_json: Json = False) -> None:
@@ -229,6 +255,24 @@ def _job_options(
     return {**who, "tier": tier, "local_only": local_only, "priority": priority, "budget_usd": budget}
 
 
+def _shape(schema: Path | None) -> dict[str, Any]:
+    from uptier.files import read_text
+
+    return {"answer_schema": _json_object(read_text(schema), str(schema))} if schema else {}
+
+
+def _json_object(text: str, source: str) -> dict[str, Any]:
+    from pydantic_core import from_json
+
+    try:
+        value = from_json(text, allow_inf_nan=False)
+    except ValueError as error:
+        raise BadParameter(f"{source} is not valid JSON: {error}.") from None
+    if not isinstance(value, dict):
+        raise BadParameter(f"{source} must be a JSON object.")
+    return value
+
+
 def login_name() -> str | None:
     try:
         return getpass.getuser()
@@ -243,4 +287,4 @@ def _report_status(target: "Run", as_json: bool) -> None:
         say(f"{target.id} {target.status}")
 
 
-COMMANDS = (run, submit, show, runs, wait, cancel, retry, approve, reject, costs)
+COMMANDS = (run, submit, show, runs, wait, cancel, retry, fork, approve, reject, costs, budget)

@@ -14,10 +14,11 @@ _WIDTH = 160
 
 
 class Drawing:
-    def __init__(self, report: RunReport, latest: int | None = None) -> None:
+    def __init__(self, report: RunReport, latest: int | None = None, with_steps: bool = False) -> None:
         """With `latest`, only that many entries of each thread are drawn."""
         self._report = report
         self._latest = latest
+        self._with_steps = with_steps
         self._threads = {thread.id: thread for thread in report.threads}
         self._calls: dict[str, list[ModelCall]] = defaultdict(list)
         for call in report.calls:
@@ -40,12 +41,15 @@ class Drawing:
             node.add(_line((f"… {len(entries) - self._latest} earlier", "dim")))
             entries = entries[-self._latest :]
         for entry in entries:
+            step = Text.assemble(
+                (f"{entry.step} " * self._with_steps, "dim"), no_wrap=True, overflow="ellipsis"
+            )
             if isinstance(entry, ModelCall):
-                node.add(self._model_call(entry))
+                node.add(step + self._model_call(entry))
             elif entry.thread:
                 self._add_thread(node, self._threads[entry.thread], str(entry.arguments.get("brief")))
             else:
-                node.add(_tool_use(entry))
+                node.add(step + _tool_use(entry))
         if thread.retrying and self._report.finished_at is None:
             node.add(_line((f"trying again: {thread.retrying}", "yellow")))
 

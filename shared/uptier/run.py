@@ -1,0 +1,107 @@
+"""A handle on a submitted run: follow it, and steer it."""
+
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from uptier.errors import RefusedError
+from uptier.intake import Intake, parse_budget
+from uptier.link import Link
+from uptier.store import approvals, controls, decisions, reports
+from uptier.store.approvals import Ruling
+from uptier_schemas.base import Amount
+from uptier_schemas.decisions import Ready, new_id
+from uptier_schemas.routing import PlacedDecision
+from uptier_schemas.runs import RunReport, Status
+
+
+class Run:
+    """A handle on a submitted run. It holds only the id: the run goes on without it."""
+
+    def __init__(self, link: Link, intake: Intake, tenant: str, run_id: str) -> None:
+        self.id = run_id
+        self._link, self._intake, self._tenant = link, intake, tenant
+
+    def __repr__(self) -> str:
+        return f"Run({self.id!r})"
+
+    @property
+    def status(self) -> Status:
+        return self._link.database.run(reports.status, self._tenant, self.id)
+
+    def show(self) -> RunReport:
+        """The run as it stands now."""
+        return self._link.database.run(reports.report, self._tenant, self.id)
+
+    def explain(self) -> list[PlacedDecision]:
+        """Each choice of a tier so far, with its probability and reason."""
+        return self._link.database.run(decisions.of_run, self._tenant, self.id)
+
+    def wait(self, timeout_seconds: float | None = None) -> RunReport:
+        """Block until the run has ended or waits for a person. A `TimeoutError` leaves it going."""
+        began = time.monotonic()
+        while (status := self.status) in ("queued", "running"):
+            self._link.require("any-workers")
+            waited = time.monotonic() - began
+            if timeout_seconds is not None and waited >= timeout_seconds:
+                raise TimeoutError(f"Run {self.id} is still {status} after {timeout_seconds:g} s.")
+            time.sleep(min(max(waited / 20, 0.005), 0.5))
+        return self.show()
+
+    def cancel(self) -> None:
+        """Stop the run and all of its specialists. Tools that are running are killed."""
+        self._link.database.run(controls.cancel, self._tenant, self.id)
+        self._link.dispatch([])
+
+    def retry(
+        self, *, from_step: str | None = None, tier: str | None = None, budget_usd: Amount | None = None
+    ) -> "Run":
+        """Go on from where the run failed or ran out of money. A cancelled run is given its task again.
+
+        From an earlier step, a fork takes this run's place in its session. Returns the run that goes on.
+        """
+        if from_step is not None:
+            return self._fork(from_step, tier, budget_usd, takes_over=True)
+        budget = parse_budget(budget_usd)
+        self._steer(controls.retry, budget, self._intake.mend, tier=tier)
+        return self
+
+    def fork(
+        self, *, from_step: str | None = None, tier: str | None = None, budget_usd: Amount | None = None
+    ) -> "Run":
+        """A new run that takes this step again, by default the first. Nothing before it is paid for again."""
+        return self._fork(from_step, tier, budget_usd, takes_over=False)
+
+    def approve(
+        self,
+        call: str | None = None,
+        *,
+        arguments: Mapping[str, Any] | None = None,
+        result: str | None = None,
+    ) -> None:
+        """Let a call that waits be run, perhaps with other `arguments`. Or give its `result` instead."""
+        if arguments is not None and result is not None:
+            raise RefusedError("Give other arguments or a result, not both.")
+        try:
+            plain = None if arguments is None else from_json(to_json(dict(arguments)), allow_inf_nan=False)
+        except (ValueError, TypeError):
+            raise RefusedError("The arguments must be an object that JSON can carry.") from None
+        self._steer(approvals.answer, call, Ruling(plain, result), self._intake.check_project)
+
+    def reject(self, call: str | None = None, *, reason: str = "") -> None:
+        """Go on without running a call that waits, and tell the agent why."""
+        self._steer(approvals.answer, call, Ruling(reason=reason), self._intake.check_project)
+
+    def _fork(self, step: str | None, tier: str | None, budget_usd: Amount | None, takes_over: bool) -> "Run":
+        from uptier.store import forks
+
+        wish = forks.Fork(new_id("run"), step, tier, parse_budget(budget_usd), takes_over)
+        self._steer(forks.fork, wish, self._intake.mend)
+        return Run(self._link, self._intake, self._tenant, wish.run_id)
+
+    def _steer(self, change: Callable[..., list[Ready] | None], *arguments: Any, **options: Any) -> None:
+        self._link.require("own-workers")
+        woken = self._link.database.run(change, self._tenant, self.id, *arguments, **options)
+        self._link.dispatch(woken or [])

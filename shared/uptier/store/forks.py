@@ -1,0 +1,228 @@
+"""Threads only grow, so going back to a step is a new run and session, on copies of what came before."""
+
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from sqlalchemy import Insert, Integer, Numeric, Table, Update, case, false, func, insert, select, update
+
+from uptier.errors import RefusedError
+from uptier.rewinding import Place, Recorded, Rewound, rewind
+from uptier.routing.policy import Standing
+from uptier.store import controls
+from uptier.store import runs as run_store
+from uptier.store import sessions as session_store
+from uptier.store.query import Connection, Query, Statement, arg, as_records, records
+from uptier.store.tables import locks, messages, runs, scratch, sessions, steps, texts, threads
+from uptier.store.threads import of_run
+from uptier_schemas.decisions import StepInput, new_id
+from uptier_schemas.messages import parse_message
+from uptier_schemas.snapshot import Snapshot
+
+
+class Fork(NamedTuple):
+    run_id: str
+    """Of the new run."""
+    step: str | None
+    tier: str | None
+    budget_usd: Decimal | None
+    takes_over: bool
+    """The new session gets the old one's name, so that the conversation goes on from the new run."""
+
+
+@Query
+def _threads() -> Statement:
+    found = select(*threads.c[Recorded._fields[:-1]]).join_from(runs, threads, of_run())
+    return found.where(runs.c.id == arg("run_id")).order_by(threads.c.parent_seq.nulls_first())
+
+
+@Query
+def _messages() -> Statement:
+    found = select(*messages.c["thread_id", "seq", "body"]).select_from(
+        runs.join(threads, of_run()).join(messages)
+    )
+    return found.where(runs.c.id == arg("run_id"), messages.c.run_id == runs.c.id).order_by(messages.c.seq)
+
+
+@Query
+def _executions() -> Statement:
+    found = select(*steps.c["thread_id", "seq", "started"])
+    return found.where(steps.c.run_id == arg("run_id"), steps.c.kind == "execute")
+
+
+@Query
+def _exists() -> Statement:
+    return select(runs.c.id).where(runs.c.id == arg("run_id"))
+
+
+def _copying(table: Table, where: Any, *kept: str, **changed: Any) -> Insert:
+    rows = select(*(table.c[name] for name in kept), *changed.values()).where(where)
+    return insert(table).from_select([*kept, *changed], rows)
+
+
+@Query
+def _copy_session() -> Insert:
+    changed = {
+        "id": arg("new_session"),
+        "name": arg("name"),
+        "thread_id": arg("lead"),
+        "snapshot_id": arg("snapshot"),
+    }
+    return _copying(sessions, sessions.c.id == arg("session"), "tenant", "user_id", "local_only", **changed)
+
+
+@Query
+def _give_up_name() -> Update:
+    return update(sessions).where(sessions.c.id == arg("session")).values(name=sessions.c.id)
+
+
+def _belongings(table: Table) -> Query:
+    kept = [column.name for column in table.c if column.name != "session_id"]
+    return Query(
+        lambda: _copying(table, table.c.session_id == arg("session"), *kept, session_id=arg("new_session"))
+    )
+
+
+_BELONGINGS = [_belongings(table) for table in (locks, texts, scratch)]
+
+
+@Query
+def _copy_run() -> Insert:
+    job = ("tenant", "user_id", "priority", "task", "attachments", "first_step", "answer_schema")
+    return _copying(
+        runs,
+        runs.c.id == arg("run_id"),
+        *job,
+        *("max_model_calls", "max_tool_calls", "max_working_seconds"),
+        id=arg("new_run"),
+        session_id=arg("new_session"),
+        blocked=false(),
+        pin=arg("pin", Integer),
+        budget_usd=func.coalesce(arg("budget_usd", Numeric), runs.c.budget_usd),
+        started_at=func.now(),  # so that admission sends its steps, rather than its task
+    )
+
+
+@Query
+def _copy_threads() -> Insert:
+    new = records("threads", *threads.c["id", "length", "pending"], old_id=threads.c.id.type)
+    return _copying(
+        threads,
+        threads.c.id == new.c.old_id,
+        *("tenant", "user_id", "agent", "parent_seq", "parent_call_id"),
+        **new.c["id", "length", "pending"],
+        session_id=arg("new_session"),
+        run_id=case((threads.c.run_id.is_not(None), arg("new_run"))),
+        parent_id=case((threads.c.run_id.is_not(None), arg("lead"))),
+    )
+
+
+@Query
+def _copy_messages() -> Insert:
+    new = records("threads", *threads.c["id", "length"], old_id=threads.c.id.type, undone=Integer)
+    is_kept = (messages.c.seq < new.c.length) & messages.c.seq.is_distinct_from(new.c.undone)
+    run_id = case((messages.c.run_id == arg("run_id"), arg("new_run")), else_=messages.c.run_id)
+    return _copying(
+        messages,
+        (messages.c.thread_id == new.c.old_id) & is_kept,
+        "seq",
+        "body",
+        thread_id=new.c.id,
+        run_id=run_id,
+    )
+
+
+@Query
+def _queue_steps() -> Insert:
+    new = records("steps", *steps.c["thread_id", "seq", "hop", "kind", "input", "ordinal", "started"])
+    rows = select(runs.c.id, *runs.c["tenant", "user_id", "priority"], new).join_from(
+        runs, new, runs.c.id == arg("new_run")
+    )
+    return insert(steps).from_select(["run_id", "tenant", "user_id", "priority", *new.c.keys()], rows)
+
+
+def fork(
+    connection: Connection, tenant: str, run_id: str, wish: Fork, mend: Callable[[Snapshot], Snapshot]
+) -> None:
+    with connection.transaction():
+        run = controls.hold(connection, tenant, run_id)
+        if _exists(connection, run_id=wish.run_id):  # this is a repeat, its answer being lost
+            return
+        _check(run, run_id, wish)
+        snapshot = mend(session_store.load_snapshot(connection, run.snapshot_id))
+        pin, standings = controls.standings(connection, run, snapshot, wish.tier)
+        started = {Place(*row[:2]): row.started for row in _executions(connection, run_id=run_id)}
+        rewound = rewind(_recorded(connection, run_id), wish.step, started)
+        new_ids = {each.thread.id: new_id("thr") for each in rewound}
+        ids = {
+            "run_id": run_id,
+            "new_run": wish.run_id,
+            "session": run.session_id,
+            "new_session": new_id("ses"),
+        }
+        ids["lead"] = new_ids[rewound[0].thread.id]
+
+        is_named = wish.takes_over and run.name != run.session_id
+        if is_named:
+            _give_up_name(connection, **ids)
+        snapshot_id = session_store.save_snapshot(connection, snapshot)
+        _copy_session(
+            connection, **ids, name=run.name if is_named else ids["new_session"], snapshot=snapshot_id
+        )
+        _copy_run(connection, **ids, pin=pin, budget_usd=wish.budget_usd)
+        copies = as_records([_thread_row(each, new_ids) for each in rewound])
+        for copy in (*_BELONGINGS, _copy_threads, _copy_messages):
+            copy(connection, **ids, threads=copies)
+        _queue_steps(
+            connection, **ids, steps=as_records(list(_open_steps(rewound, new_ids, standings, started)))
+        )
+        if wish.takes_over:
+            run_store.end(connection, run_id, run.session_id, "cancelled")
+
+
+def _check(run: Any, run_id: str, wish: Fork) -> None:
+    if run.purpose not in ("work", "eval"):
+        raise RefusedError(f"Run {run_id} is part of a {run.purpose} job, and has no steps to go back to.")
+    if run.status in ("queued", "running"):
+        raise RefusedError(f"Run {run_id} is still {run.status}. Wait for it, or cancel it.")
+    if wish.takes_over and run.has_later:
+        raise RefusedError(f"The session of run {run_id} has moved on to a later run. Fork it instead.")
+
+
+def _recorded(connection: Connection, run_id: str) -> list[Recorded]:
+    found = {row.id: Recorded(**row._asdict(), messages={}) for row in _threads(connection, run_id=run_id)}
+    for thread_id, seq, body in _messages(connection, run_id=run_id):
+        found[thread_id].messages[seq] = parse_message(body)
+    return list(found.values())
+
+
+def _thread_row(each: Rewound, new_ids: dict[str, str]) -> dict[str, Any]:
+    old_id = each.thread.id
+    shape = {"length": each.length, "pending": len(each.pending), "undone": each.undone}
+    return {"id": new_ids[old_id], "old_id": old_id, **shape}
+
+
+def _open_steps(
+    rewound: list[Rewound],
+    new_ids: dict[str, str],
+    standings: dict[str, Standing],
+    started: dict[Place, bool],
+) -> Iterator[dict[str, Any]]:
+    delegated = {Place(rewound[0].thread.id, each.thread.parent_seq or 0) for each in rewound[1:]}
+    for thread, length, undone, pending, is_finished in rewound:
+        step = {"thread_id": new_ids[thread.id], "hop": 0, "started": False}
+        if not pending and not is_finished:
+            yield {**step, "seq": length, "kind": standings[thread.agent].next_step}
+        for seq, call in pending.items():
+            if (place := Place(thread.id, seq)) not in delegated:
+                # Another call that may have taken effect waits for a person here too.
+                has_started = seq != undone and started.get(place, False)
+                given = StepInput(call=call).model_dump_json(exclude_none=True)
+                yield {
+                    **step,
+                    "seq": seq,
+                    "kind": "execute",
+                    "input": given,
+                    "ordinal": 1,
+                    "started": has_started,
+                }
