@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -12,10 +11,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
-from multiprocessing import Pipe
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from uptier.children import Child, DiedError
 from uptier.documents.kinds import Kind, kind_of
 from uptier.documents.limits import MAX_DOCUMENT_BYTES
 from uptier.documents.readers import READER_VERSION, explained, read_document
@@ -30,7 +29,6 @@ MAX_SECONDS = 180
 MAX_MEMORY_BYTES = 2_000_000_000
 _MAX_PROCESSES = 8
 _AHEAD_PER_PROCESS = 4
-_WATCH_SECONDS = 0.1
 _HOST = ("-P", "-m", "uptier.documents.host")
 
 
@@ -128,64 +126,39 @@ class _Reader:
         self._start()
 
     def _start(self) -> None:
-        self._channel, theirs = Pipe()
-        lifeline, self._lifeline = os.pipe()
-        fds = (theirs.fileno(), lifeline)
         self._scratch = TemporaryDirectory(prefix="uptier-")  # a killed process leaves no pages behind
-        self._process = subprocess.Popen(
-            [sys.executable, *_HOST, *map(str, fds)],
-            pass_fds=fds,
-            env=os.environ | {"TMPDIR": self._scratch.name, "OPENBLAS_NUM_THREADS": "1"},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            start_new_session=True,  # its own process group, so that OCR dies with it
-        )
-        theirs.close()
-        os.close(lifeline)
+        environment = os.environ | {"TMPDIR": self._scratch.name, "OPENBLAS_NUM_THREADS": "1"}
+        self._child = Child(_HOST, env=environment, stdout=subprocess.DEVNULL)
 
     def read(self, path: Path, stopping: threading.Event) -> Document:
-        if self._channel.closed or self._channel.poll():  # an idle process says nothing unless it has ended
+        if not self._child.is_alive:
             self.close()
             self._start()
+        self._deadline = time.monotonic() + MAX_SECONDS
         try:
-            self._channel.send_bytes(os.fsencode(path.absolute()))
-            self._wait(stopping)
-            reply = self._channel.recv_bytes()
-        except (EOFError, OSError):
-            self.close()
-            raise UnreadableError(
-                f"It may be corrupt: its reader crashed, with code {self._process.returncode}."
-            ) from None
-        except BaseException:
-            self.close()
-            raise
+            reply = self._child.ask(os.fsencode(path.absolute()), lambda: self._watch(stopping))
+        except DiedError as error:
+            raise UnreadableError(f"It may be corrupt: its reader crashed, with code {error.code}.") from None
         if reply.startswith(b"!"):
             raise UnreadableError(reply[1:].decode())
         return Document.model_validate_json(reply)
 
-    def _wait(self, stopping: threading.Event) -> None:
+    def _watch(self, stopping: threading.Event) -> None:
         import psutil
 
-        deadline = time.monotonic() + MAX_SECONDS
-        while not self._channel.poll(_WATCH_SECONDS):
-            memory_bytes = 0
-            with suppress(psutil.Error):
-                process = psutil.Process(self._process.pid)
-                if ocr := process.children():  # which has a time limit of its own for each page
-                    deadline = time.monotonic() + MAX_SECONDS
-                memory_bytes = sum(each.memory_info().rss for each in (process, *ocr))
-            if memory_bytes > MAX_MEMORY_BYTES:
-                raise UnreadableError(
-                    f"It is too large or corrupt: reading took over {MAX_MEMORY_BYTES / 1e9:g} GB of memory."
-                )
-            if time.monotonic() > deadline or stopping.is_set():
-                raise UnreadableError(f"It is too large or corrupt: reading took over {MAX_SECONDS:g} s.")
+        memory_bytes = 0
+        with suppress(psutil.Error):
+            process = psutil.Process(self._child.pid)
+            if ocr := process.children():  # which has a time limit of its own for each page
+                self._deadline = time.monotonic() + MAX_SECONDS
+            memory_bytes = sum(each.memory_info().rss for each in (process, *ocr))
+        if memory_bytes > MAX_MEMORY_BYTES:
+            raise UnreadableError(
+                f"It is too large or corrupt: reading took over {MAX_MEMORY_BYTES / 1e9:g} GB of memory."
+            )
+        if time.monotonic() > self._deadline or stopping.is_set():
+            raise UnreadableError(f"It is too large or corrupt: reading took over {MAX_SECONDS:g} s.")
 
     def close(self) -> None:
-        if not self._channel.closed:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-            self._process.wait()
-            self._channel.close()
-            os.close(self._lifeline)
-            self._scratch.cleanup()
+        self._child.kill()
+        self._scratch.cleanup()
