@@ -9,13 +9,23 @@ from typing import Any, Generic, ParamSpec, TypeVar, get_type_hints, overload
 from pydantic import BaseModel, ConfigDict, PydanticUserError, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
-from uptier.errors import ConfigError, InvalidArgumentsError
+from uptier.errors import ConfigError, InvalidArgumentsError, UptierError
 from uptier_schemas.snapshot import ToolSpec
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 DEFAULT_TIMEOUT_SECONDS = 600
+
+
+class ToolInterruptedError(UptierError):
+    """Its process was killed or died, or its server was lost. How far the tool got is not known."""
+
+    code = "tool_interrupted"
+
+    def __init__(self, message: str, *, timed_out: bool = False) -> None:
+        super().__init__(message)
+        self.timed_out = timed_out
 
 
 class Context:

@@ -5,51 +5,81 @@ It imports little of Uptier, so that it starts quickly.
 
 import asyncio
 import inspect
+import json
 import math
-import os
 import signal
 import sys
-import threading
-from multiprocessing.connection import Connection
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
 
 import orjson
 from pydantic_core import to_json
 
+from uptier.children import Parent
 from uptier.errors import ConfigError, InvalidArgumentsError, ToolError, UptierError
-from uptier.tools.definition import Tool, ToolContext
+from uptier.tools.definition import Tool, ToolContext, ToolInterruptedError
+from uptier.tools.mcp.names import server_of
 from uptier.tools.registry import load_tools
 from uptier_schemas.base import storable
 from uptier_schemas.config import Config
 from uptier_schemas.messages import Problem
+
+if TYPE_CHECKING:
+    from uptier.tools.mcp.calls import Connections
 
 MAX_RESULT_CHARS = 50_000_000
 _MAX_ERROR_CHARS = 2000
 _ALARM_GRACE_SECONDS = 5
 
 
-def main(channel_fd: int, lifeline_fd: int) -> None:
-    for fd in (channel_fd, lifeline_fd):
-        os.set_inheritable(fd, False)
-    threading.Thread(target=_die_with_worker, args=(lifeline_fd,), daemon=True).start()
-    channel = Connection(channel_fd)
+def main(*fds: int) -> None:
+    parent = Parent(*fds)
     try:
-        tools = load_tools(Config.model_validate_json(channel.recv_bytes())).tools
+        host = _Host(Config.model_validate_json(parent.request()))
     except UptierError as error:
-        channel.send_bytes(orjson.dumps([storable(str(error)), {}]))
+        parent.answer(orjson.dumps([storable(str(error)), {}]))
         return
-    channel.send_bytes(orjson.dumps([None, {name: each.marks for name, each in tools.items()}]))
-    with asyncio.Runner() as runner:  # one loop for all calls, so that a module's async clients stay usable
-        while True:
+    parent.answer(orjson.dumps([None, {name: each.marks for name, each in host.tools.items()}]))
+    while True:
+        verb, timeout_seconds, *arguments = orjson.loads(parent.request())
+        # The worker enforces the time-out. This covers a frozen or dead worker, even if the GIL is held.
+        signal.alarm(math.ceil(timeout_seconds) + _ALARM_GRACE_SECONDS)
+        reply = host.connections.prepare(*arguments) if verb == "connect" else host.call(*arguments)
+        signal.alarm(0)
+        parent.answer(orjson.dumps(reply))
+
+
+class _Host:
+    def __init__(self, config: Config) -> None:
+        self.tools = load_tools(config).tools
+        self._config = config
+        self._runner = (
+            asyncio.Runner()
+        )  # one loop for all calls, so that a module's async clients stay usable
+        self._runner.get_loop()
+
+    @cached_property
+    def connections(self) -> "Connections":
+        from uptier.tools.mcp.calls import Connections
+
+        return Connections(self._config)
+
+    def call(
+        self, name: str, arguments: str, fields: list[Any]
+    ) -> tuple[str, Problem | Literal["interrupted"] | None]:
+        context = ToolContext(*fields)
+        if server := server_of(name, self._config.mcp):
             try:
-                name, arguments, context, timeout_seconds = orjson.loads(channel.recv_bytes())
-            except EOFError:
-                return
-            # The worker enforces the time-out. This covers a frozen or dead worker, even if the GIL is held.
-            signal.alarm(math.ceil(timeout_seconds) + _ALARM_GRACE_SECONDS)
-            text, problem = _call(tools.get(name), arguments, ToolContext(*context), runner)
-            signal.alarm(0)
-            channel.send_bytes(orjson.dumps([storable(text), problem]))
+                text, problem = self.connections.call(
+                    server, name, json.loads(arguments), context.idempotency_key
+                )
+            except ToolInterruptedError as error:
+                return storable(str(error)), "interrupted"
+        else:
+            text, problem = _call(self.tools.get(name), arguments, context, self._runner)
+        if len(text) > MAX_RESULT_CHARS:
+            text = f"The tool ran, but its result is over the limit of {MAX_RESULT_CHARS:,} characters."
+        return storable(text), problem
 
 
 def _call(
@@ -69,10 +99,7 @@ def _call(
         )
         return text[:_MAX_ERROR_CHARS], "failed"
     # The tool has done its work by now. Calling the rest a failure would invite the model to repeat it.
-    text = _as_text(value)
-    if len(text) > MAX_RESULT_CHARS:
-        return f"The tool ran, but its result is over the limit of {MAX_RESULT_CHARS:,} characters.", None
-    return text, None
+    return _as_text(value), None
 
 
 def _as_text(value: object) -> str:
@@ -82,11 +109,6 @@ def _as_text(value: object) -> str:
         return "Done." if value is None else to_json(value, fallback=str).decode()
     except ValueError:  # a cycle, bytes that are not text, or a lone surrogate
         return repr(value)
-
-
-def _die_with_worker(lifeline_fd: int) -> None:
-    os.read(lifeline_fd, 1)  # the worker never writes, so this returns when it is gone
-    os.killpg(0, signal.SIGKILL)
 
 
 if __name__ == "__main__":

@@ -1,62 +1,40 @@
 """The worker's side of its tool processes, which it can kill at a time-out or a cancellation."""
 
-import os
-import select
-import signal
-import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import astuple
-from multiprocessing import Pipe
 from queue import Empty, SimpleQueue
+from typing import Any
 
 import orjson
 from pydantic_core import to_json
 
-from uptier.errors import ConfigError, UptierError
+from uptier.children import Child, DiedError
+from uptier.errors import ConfigError
 from uptier.tools.definition import ToolContext
+from uptier.tools.definition import ToolInterruptedError as ToolInterruptedError
+from uptier.tools.mcp.catalog import least_marks, not_run
+from uptier.tools.mcp.names import server_of
 from uptier_schemas.config import Config
 from uptier_schemas.messages import Problem, ToolCall
 from uptier_schemas.snapshot import ToolSpec
 
+_HOST = ("-P", "-m", "uptier.tools.host")
 _START_SECONDS = 300
-_WATCH_SECONDS = 0.25
+_CONNECT_GRACE_SECONDS = 10  # to import `mcp`, and to close the last connection
 _GROW_AFTER_SECONDS = 0.05
 _CAUTIOUS = {"read_only": False, "repeatable": False, "local_only": True, "needs_approval": True}
 
 
-class ToolInterruptedError(UptierError):
-    """The process was killed or died. How far the tool got is not known."""
-
-    code = "tool_interrupted"
-
-    def __init__(self, message: str, *, timed_out: bool = False) -> None:
-        super().__init__(message)
-        self.timed_out = timed_out
-
-
 class ToolProcess:
     def __init__(self, config: Config) -> None:
-        self._channel, theirs = Pipe()
-        lifeline, self._lifeline = os.pipe()
-        fds = (theirs.fileno(), lifeline)
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "uptier.tools.host", *map(str, fds)],
-            pass_fds=fds,
-            cwd=config.folder,
-            stdin=subprocess.DEVNULL,
-            start_new_session=True,  # its own process group, so that what the tool starts dies with it
-        )
-        theirs.close()
-        os.close(lifeline)
-        self._readable = select.poll()
-        self._readable.register(self._channel, select.POLLIN)
-        settings = config.model_dump_json(include={"tools", "databases", "path"}).encode()
+        self._servers = config.mcp
+        self._child = Child(_HOST, cwd=config.folder)
+        settings = config.model_dump(mode="json", include={"tools", "databases", "mcp", "path"})
         try:
-            problem, self._marks = orjson.loads(self._exchange(settings, _START_SECONDS, lambda: False))
+            problem, self._marks = self._ask(settings, _START_SECONDS, lambda: False)
         except ToolInterruptedError as error:
             problem = f"The tool modules could not be loaded: {error}."
         if problem:
@@ -65,7 +43,10 @@ class ToolProcess:
 
     def stricter(self, spec: ToolSpec) -> ToolSpec:
         """A session's copy of a tool may be older than the code that will run. Each one's cautions hold."""
-        marks = self._marks.get(spec.name, {})
+        if server := server_of(spec.name, self._servers):
+            marks = least_marks(server, self._servers[server], spec.name)
+        else:
+            marks = self._marks.get(spec.name, {})
         cautions = {
             name: value for name, value in marks.items() if value == _CAUTIOUS[name] != getattr(spec, name)
         }
@@ -73,40 +54,43 @@ class ToolProcess:
 
     @property
     def is_alive(self) -> bool:
-        """An idle process says nothing, so anything to read is the end of its channel."""
-        return not self._channel.closed and not self._readable.poll(0)
+        return self._child.is_alive
 
     def call(
         self, call: ToolCall, context: ToolContext, timeout_seconds: float, should_stop: Callable[[], bool]
     ) -> tuple[str, Problem | None]:
-        request = orjson.dumps(
-            [call.name, to_json(call.arguments).decode(), astuple(context), timeout_seconds]
-        )
-        text, problem = orjson.loads(self._exchange(request, timeout_seconds, should_stop))
+        server = server_of(call.name, self._servers)
+        if server and (cause := self._connect(server, should_stop)):
+            return not_run(server, cause)
+        request = ["call", timeout_seconds, call.name, to_json(call.arguments).decode(), astuple(context)]
+        text, problem = self._ask(request, timeout_seconds, should_stop)
+        if problem == "interrupted":
+            raise ToolInterruptedError(text)
         return text, problem
 
-    def _exchange(self, request: bytes, timeout_seconds: float, should_stop: Callable[[], bool]) -> bytes:
-        deadline = time.monotonic() + timeout_seconds
+    def _connect(self, server: str, should_stop: Callable[[], bool]) -> str | None:
+        """Apart from the call, so that a failure here is known to have had no effect. Returns its cause."""
+        seconds = self._servers[server].connect_seconds + _CONNECT_GRACE_SECONDS
         try:
-            self._channel.send_bytes(request)
-            while not self._readable.poll(1000 * min(_WATCH_SECONDS, timeout_seconds)):
-                if self._process.poll() is not None:
-                    raise EOFError  # a child of the tool has kept the channel open
-                if should_stop() or time.monotonic() > deadline:
-                    self.kill()
-                    raise ToolInterruptedError(f"it was stopped after {timeout_seconds:g} s", timed_out=True)
-            return self._channel.recv_bytes()
-        except (EOFError, OSError):
-            self.kill()
-            raise ToolInterruptedError(f"its process died with code {self._process.returncode}") from None
+            cause: str | None = self._ask(["connect", seconds, server], seconds, should_stop)
+        except ToolInterruptedError as error:
+            return str(error)
+        return "the step was stopped" if should_stop() else cause
+
+    def _ask(self, request: object, timeout_seconds: float, should_stop: Callable[[], bool]) -> Any:
+        deadline = time.monotonic() + timeout_seconds
+
+        def watch() -> None:
+            if should_stop() or time.monotonic() > deadline:
+                raise ToolInterruptedError(f"it was stopped after {timeout_seconds:g} s", timed_out=True)
+
+        try:
+            return orjson.loads(self._child.ask(orjson.dumps(request), watch))
+        except DiedError as error:
+            raise ToolInterruptedError(str(error)) from None
 
     def kill(self) -> None:
-        if not self._channel.closed:
-            self._channel.close()
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-            self._process.wait()
-            os.close(self._lifeline)
+        self._child.kill()
 
 
 class ToolProcesses:

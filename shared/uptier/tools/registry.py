@@ -3,7 +3,7 @@
 import sys
 import threading
 from contextlib import redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any
 
@@ -12,6 +12,8 @@ from uptier.tools import scratch, stored
 from uptier.tools.calculator import calculate
 from uptier.tools.clock import now
 from uptier.tools.definition import Tool
+from uptier.tools.mcp.catalog import Catalog
+from uptier.tools.mcp.names import check_server_name, server_of
 from uptier.tools.sql import sql_tools
 from uptier_schemas.config import Config
 from uptier_schemas.snapshot import DELEGATE
@@ -28,16 +30,27 @@ class Toolbox:
     tools: dict[str, Tool[..., Any]]
     own_names: list[str]
     """Those from the user's modules."""
+    servers: list[str]
+    catalog: Catalog | None
+    """The tools of those MCP servers."""
+
+    @property
+    def offline(self) -> "Toolbox":
+        """Without the servers' tools, for checking a config without connecting to anything."""
+        return replace(self, catalog=None)
 
 
 def load_tools(config: Config) -> Toolbox:
+    for server in config.mcp:
+        check_server_name(server)
     own: dict[str, Tool[..., Any]] = {}
     for module in config.tools:
         found = [each for each in vars(_import(module, config)).values() if isinstance(each, Tool)]
         if not found:
             raise ConfigError(f"The tool module {module!r} has no function marked with @tool.")
         for each in found:
-            if each.name in BUILT_IN_NAMES or own.setdefault(each.name, each) is not each:
+            is_reserved = each.name in BUILT_IN_NAMES or server_of(each.name, config.mcp)
+            if is_reserved or own.setdefault(each.name, each) is not each:
                 raise ConfigError(
                     f"The tool name {each.name!r} in {module} is already taken. Rename the function."
                 )
@@ -48,7 +61,7 @@ def load_tools(config: Config) -> Toolbox:
         *scratch.TOOLS.values(),
         *sql_tools(config),
     ]
-    return Toolbox({each.name: each for each in built_in} | own, list(own))
+    return Toolbox({each.name: each for each in built_in} | own, list(own), list(config.mcp), Catalog(config))
 
 
 def refuse_inside_tool_import() -> None:
