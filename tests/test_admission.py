@@ -1,5 +1,6 @@
 """Submitting, and the order in which the backlog reaches the broker."""
 
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -98,3 +99,54 @@ def test_one_bad_job_refuses_the_batch(world, job, cause):
     with pytest.raises(RefusedError, match=cause):
         client.submit_many([{"task": "Fine."}, job])
     assert client.runs() == []
+
+
+class Backlog:
+    """A database with no workers, in which a run stays active until the test ends it."""
+
+    def __init__(self, world, limit):
+        world.deployment.settings["workers"] = {**QUICK, "max_active_runs": limit}
+        self._world, self._clients = world, {}
+
+    def submit(self, tenant, count, priority=0):
+        if tenant not in self._clients:
+            self._clients[tenant] = self._world.client(tenant=tenant)
+        return self._clients[tenant].submit_many([{"task": "Do it.", "priority": priority}] * count)
+
+    def active(self):
+        rows = self._world.sql("SELECT tenant, priority FROM runs WHERE status = 'running'")
+        return Counter(map(tuple, rows))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._world.sql("DELETE FROM sessions")  # quicker than cancelling each run
+
+
+def test_a_run_that_outranks_the_active_ones_starts_at_once_and_no_flood_takes_every_spare_place(own_world):
+    with Backlog(own_world, limit=32) as backlog:
+        backlog.submit("firm", 50, priority=-10)
+        backlog.submit("firm", 50, priority=-20)
+        assert backlog.active() == {("firm", -10): 32}
+
+        backlog.submit("firm", 50)
+        backlog.submit("firm", 1, priority=10)
+        assert backlog.active() == {("firm", -10): 32, ("firm", 0): 4, ("firm", 10): 1}
+
+        for priority in range(11, 20):
+            backlog.submit("firm", 5, priority)
+        assert backlog.active().total() == 40
+
+
+def test_a_tenant_starts_at_once_behind_anothers_backlog_and_gets_the_free_places_until_it_has_its_share(
+    own_world,
+):
+    with Backlog(own_world, limit=16) as backlog:
+        big = backlog.submit("big", 50)
+        backlog.submit("small", 50)
+        assert backlog.active() == {("big", 0): 16, ("small", 0): 1}
+
+        for run in big[:9]:
+            run.cancel()
+        assert backlog.active() == {("big", 0): 8, ("small", 0): 8}

@@ -1,8 +1,31 @@
-"""Let a bounded number of runs reach the broker: by priority, and then by tenants' turns."""
+"""Let a bounded number of runs reach the broker: by priority, and then by tenants' turns.
+
+Active and queued runs stand in one ranking: by priority, and within it each tenant's first, then each one's
+second, and so on. A free place goes to the best queued run. As a run may keep its place for hours, there are
+spare places too, and a run takes one if fewer runs rank ahead of it than there are spare places left. So a
+flood takes only half of them at once, and leaves the rest for whatever outranks it in turn.
+"""
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Exists, Integer, Table, Update, exists, func, literal, select, true, update
+from sqlalchemy import (
+    CTE,
+    BigInteger,
+    ColumnElement,
+    Exists,
+    Integer,
+    ScalarSelect,
+    Select,
+    Table,
+    Update,
+    exists,
+    func,
+    literal,
+    select,
+    true,
+    union_all,
+    update,
+)
 
 from uptier.store.query import Connection, Query, Statement, arg
 from uptier.store.tables import facts, owners, runs, sessions, steps, tenants, threads
@@ -12,16 +35,21 @@ from uptier_schemas.messages import UserMessage
 from uptier_schemas.orders import ERRANDS
 
 _ADVISORY_LOCK = 0x7570_7469_0002
+_PLACES_PER_SPARE = 4
+_LONGEST_PAUSE = "3s"  # every worker's finishing steps would queue behind one that froze in its turn
 
 
 def _is_admissible(run: Any) -> Any:
     return (run.c.status == "queued") & ~run.c.blocked
 
 
-def _free_places() -> Any:
+def _active() -> ScalarSelect[int]:
     active = runs.alias("active")
-    count = select(func.count()).where(active.c.status == "running").scalar_subquery()
-    return func.greatest(arg("limit", Integer) - count, 0)
+    return select(func.count()).where(active.c.status == "running").scalar_subquery()
+
+
+def _with_spare_places() -> ColumnElement[int]:
+    return arg("limit", Integer) + arg("limit", Integer) // _PLACES_PER_SPARE
 
 
 def _has_any(table: Table) -> Exists:
@@ -35,34 +63,67 @@ def _has_any(table: Table) -> Exists:
 
 @Query
 def _is_worthwhile() -> Statement:
-    return select(literal(1)).where(exists().where(_is_admissible(runs)), _free_places() > 0)
+    return select(literal(1)).where(exists().where(_is_admissible(runs)), _active() < _with_spare_places())
 
 
 @Query
 def _take_turn() -> Statement:
-    return select(func.pg_advisory_xact_lock(literal(_ADVISORY_LOCK, BigInteger)))
+    return select(
+        func.set_config("idle_in_transaction_session_timeout", _LONGEST_PAUSE, True),
+        func.pg_advisory_xact_lock(literal(_ADVISORY_LOCK, BigInteger)),
+    )
+
+
+def _contenders(per_tenant: ColumnElement[int]) -> CTE:
+    """The active runs, and the first of each tenant's backlog, with their turns."""
+
+    def described(run: Any, is_queued: bool) -> Select[*tuple[Any, ...]]:
+        return select(*run.c["id", "priority", "number", "started_at"], literal(is_queued).label("is_queued"))
+
+    active, queued = runs.alias("active"), runs.alias("queued")
+    own = union_all(
+        described(active, False)
+        .where(active.c.tenant == tenants.c.name, active.c.status == "running")
+        .correlate(tenants),
+        described(queued, True)
+        .where(queued.c.tenant == tenants.c.name, _is_admissible(queued))
+        .order_by(queued.c.priority.desc(), queued.c.number)
+        .limit(per_tenant)
+        .correlate(tenants),
+    ).lateral("own")
+    turn = func.row_number().over(
+        partition_by=(tenants.c.name, own.c.priority), order_by=(own.c.is_queued, own.c.number)
+    )
+    return (
+        select(own, turn.label("turn"), tenants.c.last_admitted_at)
+        .join_from(tenants, own, true())
+        .cte("contenders")
+    )
+
+
+def _chosen() -> CTE:
+    counted = select(_active().label("runs")).cte("counted")
+    active = select(counted.c.runs).scalar_subquery()
+    # One more than there are free places, for a spare one.
+    each = _contenders(func.greatest(arg("limit", Integer) - active, 0) + 1)
+    ranking = (each.c.priority.desc(), *each.c["turn", "is_queued", "last_admitted_at", "number"])
+    ranked = select(
+        *each.c["id", "started_at", "is_queued"],
+        func.count().over(order_by=ranking).label("rank"),
+        (active + func.count().filter(each.c.is_queued).over(order_by=ranking)).label("place"),
+    ).cte("ranked")
+    is_spare = ranked.c.place > arg("limit", Integer)
+    ahead, spare_left = ranked.c.rank - 1, _with_spare_places() - ranked.c.place + 1
+    return (
+        select(*ranked.c["id", "started_at"], is_spare.label("is_spare"))
+        .where(ranked.c.is_queued, ~is_spare | (ahead < spare_left))
+        .cte("chosen")
+    )
 
 
 @Query
 def _admit() -> Statement:
-    free = select(_free_places().label("places")).cte("free")
-    places = select(free.c.places).scalar_subquery()
-    queued = runs.alias("queued")
-    heads = (
-        select(queued.c.id, queued.c.priority, queued.c.number, queued.c.started_at)
-        .where(queued.c.tenant == tenants.c.name, _is_admissible(queued))
-        .order_by(queued.c.priority.desc(), queued.c.number)
-        .limit(places)
-        .lateral("heads")
-    )
-    round_ = func.row_number().over(partition_by=(tenants.c.name, heads.c.priority), order_by=heads.c.number)
-    chosen = (
-        select(heads, round_.label("round"), tenants.c.last_admitted_at)
-        .join_from(tenants, heads, true())
-        .order_by(heads.c.priority.desc(), "round", tenants.c.last_admitted_at, heads.c.number)
-        .limit(places)
-        .cte("chosen")
-    )
+    chosen = _chosen()
     admitted = (
         update(runs)
         .where(runs.c.id == chosen.c.id, runs.c.status == "queued")
@@ -73,6 +134,7 @@ def _admit() -> Statement:
             _has_any(facts).label("has_facts"),
             _has_any(owners).label("had_facts"),
             chosen.c.started_at.is_(None).label("is_new"),
+            chosen.c.is_spare,
         )
         .cte("admitted")
     )
@@ -107,8 +169,12 @@ def admit(connection: Connection, limit: int) -> list[Ready]:
         return []
     with connection.transaction():
         _take_turn(connection)
+        admitted = latest = _admit(connection, limit=limit)
+        while any(run.is_spare for run in latest):  # the statement gives a tenant one of those at a time
+            latest = _admit(connection, limit=limit)
+            admitted = admitted + latest
         resumed, openings = [], {}
-        for run in _admit(connection, limit=limit):
+        for run in admitted:
             if run.is_new:
                 # An errand's thread has held all that it asks since it was submitted.
                 request = None if run.purpose in ERRANDS else UserMessage(text=run.task + run.attachments)
