@@ -1,10 +1,12 @@
 """A thread's messages in memory, with what can be worked out once because threads only grow."""
 
 import threading
+from bisect import bisect_left
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import cast
 
 from uptier.memory.notes import note_of
 from uptier_schemas.memory import Recall
@@ -19,6 +21,10 @@ from uptier_schemas.messages import (
 )
 
 BYTES_PER_TOKEN = 4
+WHOLE_MESSAGES = 64
+"""So many of the latest stay whole even when no model is shown them: the router reads them."""
+ABRIDGED_CHARS = 4000
+"""What stays of an older tool result: enough for the answer of a run that is cut short."""
 
 
 @dataclass(slots=True)
@@ -37,6 +43,7 @@ class Round:
 class Transcript:
     def __init__(self, messages: Iterable[Message] = ()) -> None:
         self.messages: list[Message] = []
+        """Those of earlier segments are abridged, so that memory depends on the current one."""
         self.call_ids: set[str] = set()
         self.replies = 0
         self.request = ""
@@ -56,6 +63,8 @@ class Transcript:
         self._opening: list[int] = []
         self._window_bytes = 0
         self._bytes_before = [0]
+        self._abridged = 0
+        self._abridged_bytes = 0
         self._encoded: dict[str, list[bytes]] = {}
         self.extend(message.model_dump_json(exclude_none=True) for message in messages)
 
@@ -98,10 +107,28 @@ class Transcript:
             *(seq for seq in kept if seq >= keep_from),
         ]
         self.window = [_self_contained(self.messages[seq]) for seq in self.shown]
-        self._window_bytes = sum(
-            len(each.model_dump_json(exclude_none=True).encode()) for each in self.window
-        )
+        self._window_bytes = _bytes_of(self.window)
         self.keep_from, self.last_note, self._segment_seq, self._encoded = keep_from, note, note_seq, {}
+        self._abridge(min(keep_from, note_seq - WHOLE_MESSAGES))
+
+    def _abridge(self, stop: int) -> None:
+        start, messages = self._abridged, self.messages
+        if stop <= start:
+            return
+        messages[start:stop] = abridged = [_abridged(each) for each in messages[start:stop]]
+        self._abridged, self._abridged_bytes = stop, self._abridged_bytes + _bytes_of(abridged)
+        # The round before `start` may have results after it.
+        first = max(bisect_left(self.rounds, start, key=lambda each: each.seq) - 1, 0)
+        for each in self.rounds[first:]:
+            reply, *results = messages[each.seq : each.seq + 1 + len(each.results)]
+            each.reply, each.results = cast(AssistantMessage, reply), cast(list[ToolResult], results)
+
+    @property
+    def weight(self) -> int:
+        """Roughly its memory: the text, the window again as it is encoded, and each object's overhead."""
+        count = len(self.messages)
+        text_bytes = self._abridged_bytes + self.bytes_of(range(self._abridged, count))
+        return text_bytes + self._window_bytes + 1500 * count
 
     def continues(self, length: int) -> bool:
         """Whether the window still begins with what it was when the thread had this length."""
@@ -122,6 +149,16 @@ class Transcript:
         for place in range(len(pieces), len(window)):
             pieces.append(encode(window[place], window[place - 1] if place else None))
         return pieces
+
+
+def _bytes_of(messages: Iterable[Message]) -> int:
+    return sum(len(each.model_dump_json(exclude_none=True).encode()) for each in messages)
+
+
+def _abridged(message: Message) -> Message:
+    if isinstance(message, ToolResult):
+        return message.model_copy(update={"text": message.text[:ABRIDGED_CHARS]})
+    return message.without_reasoning() if isinstance(message, AssistantMessage) else message
 
 
 def _self_contained(message: Message) -> Message:
@@ -151,17 +188,11 @@ class Transcripts:
                 if transcript.messages:
                     self._forget(thread_id)
                     self._kept[thread_id] = transcript
-                    self._free_bytes -= self._weight(transcript)
-                while self._free_bytes < 0:
+                    self._free_bytes -= transcript.weight
+                while self._free_bytes < 0 and len(self._kept) > 1:  # the latest stays, however large
                     self._forget(next(iter(self._kept)))
 
     def _forget(self, thread_id: str) -> Transcript | None:
         if transcript := self._kept.pop(thread_id, None):
-            self._free_bytes += self._weight(transcript)
+            self._free_bytes += transcript.weight
         return transcript
-
-    @staticmethod
-    def _weight(transcript: Transcript) -> int:
-        """Roughly its memory: the text twice, as objects and encoded, and each object's overhead."""
-        count = len(transcript.messages)
-        return transcript.bytes_of(range(count)) + transcript.bytes_from(0) + 1500 * count
