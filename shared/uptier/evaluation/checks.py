@@ -10,7 +10,9 @@ from pydantic import BaseModel, Field
 from uptier import verdicts
 from uptier.errands import NoVerdictError
 from uptier.evaluation.matching import holds
+from uptier.evaluation.queries import Queries, QueryCase
 from uptier.purse import Plan
+from uptier_schemas.config import Config
 from uptier_schemas.messages import Message
 from uptier_schemas.snapshot import Tier
 from uptier_schemas.suites import CRITERIA, Case, Grade
@@ -47,10 +49,21 @@ class Exhibit:
     """Reads each thread's agent and messages, the lead's first."""
     judge: Tier
     local_only: bool
+    config: Config
 
 
 Check = Callable[[Exhibit], Plan[Grade | None]]
 """Gives None for a case that it does not apply to. It may order runs of its own."""
+
+
+def by_reference_query(exhibit: Exhibit) -> Plan[Grade | None]:
+    yield from ()
+    case = exhibit.case
+    if not isinstance(case, QueryCase):
+        return None
+    given = Queries(case, exhibit.config).grade(messages for _, messages in exhibit.threads())
+    has_answer_to_check = case.expected or case.must_include
+    return None if given.quality and has_answer_to_check else given
 
 
 def by_expected_answer(exhibit: Exhibit) -> Plan[Grade | None]:
@@ -83,7 +96,7 @@ def by_judge(exhibit: Exhibit) -> Plan[Grade | None]:
     return Grade(quality=fmean(criteria.values()), by="judge", note=verdict.reason, criteria=criteria)
 
 
-CHECKS: tuple[Check, ...] = (by_expected_answer, by_judge)
+CHECKS: tuple[Check, ...] = (by_reference_query, by_expected_answer, by_judge)
 
 
 def grade(exhibit: Exhibit) -> Plan[Grade]:

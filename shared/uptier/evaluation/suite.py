@@ -7,6 +7,7 @@ from unicodedata import normalize
 
 from uptier.errors import RefusedError
 from uptier.evaluation.matching import tokens_of
+from uptier.evaluation.queries import QueryCase
 from uptier.tabular import Row, folded, read_table
 from uptier_schemas.suites import Case
 
@@ -17,6 +18,9 @@ _COLUMNS = {
     "id": ["case", "case_id"],
     "expected": ["expected_answer", "expected_answers", "expected_output", "answer", "answers", "정답"],
     "must_include": [],
+    "sql": ["reference_sql", "gold_sql", "expected_sql"],
+    "database": ["db"],
+    "sorted_by": [],
     "difficulty": ["level", "난이도"],
     "team": [],
     "files": ["file"],
@@ -54,7 +58,7 @@ def _case(row: Row, default_id: str, folder: Path) -> Case:
         if not tokens_of(answer):
             raise row.refusal(f"the expected answer {answer!r} has no word or number to look for.")
     difficulty = row.text("difficulty")
-    return Case(
+    case = Case(
         id=row.text("id") or default_id,
         turns=(task,) if task else tuple(turns),
         expected=tuple(expected),
@@ -64,3 +68,14 @@ def _case(row: Row, default_id: str, folder: Path) -> Case:
         files=tuple(folder / Path(name).expanduser() for name in row.texts("files")),
         local_only=row.flag("local_only"),
     )
+    if not (sql := _queries(row)):
+        return case
+    return QueryCase(
+        **dict(case), sql=sql, database=row.text("database"), sorted_by=tuple(row.texts("sorted_by"))
+    )
+
+
+def _queries(row: Row) -> tuple[str, ...]:
+    """Bars are part of SQL, so they do not separate alternatives."""
+    cell = row.cells.get("sql")
+    return (cell,) if isinstance(cell, str) and not cell.startswith("[") else tuple(row.texts("sql"))

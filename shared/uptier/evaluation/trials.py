@@ -11,6 +11,7 @@ from uptier.errands import NoVerdictError, highest_permitted
 from uptier.errors import RefusedError
 from uptier.evaluation import checks
 from uptier.evaluation.figures import compare
+from uptier.evaluation.queries import Queries, QueryCase
 from uptier.intake import parse_job
 from uptier.project import project_of
 from uptier.purse import Plan, Purse
@@ -64,6 +65,8 @@ class _Evaluation:
             jobs = [self._job(case, task, is_pinned=True) for task in case.turns]
             for job in jobs:
                 self._intake.check([job])
+            if isinstance(case, QueryCase):
+                Queries(case, self._client.config).references()
         except NoVerdictError as error:
             self._skipped[case.id] = str(error)
             return False
@@ -174,7 +177,8 @@ class _Evaluation:
             return Grade(quality=0, by="no answer", note=run.error or f"The run is {run.status}.")
         threads = partial(self._purse.database.run, orders.conversation, run.session_id)
         judge = highest_permitted(self._tiers, local_only)
-        return (yield from checks.grade(checks.Exhibit(case, run.answer, threads, judge, local_only)))
+        exhibit = checks.Exhibit(case, run.answer, threads, judge, local_only, self._client.config)
+        return (yield from checks.grade(exhibit))
 
     def _trial(self, case: Case, runs: list[RunState], grade: Grade) -> Trial:
         calls = [call for run in runs for call in self._client.run(run.id).show().calls]
