@@ -25,6 +25,9 @@ Plan = Generator[Order, RunState, T]
 """Yields an order, and goes on once its run has stopped. A key that has a run already costs nothing."""
 
 INTERRUPTED = "Interrupted. Run the same command again to go on: nothing is paid for twice."
+_DAY_IS_SPENT = (
+    "The daily budget is spent. Run the same command again tomorrow, or after `uptier budget USD`."
+)
 _PLANS_AT_ONCE = 32
 _POLL_SECONDS = (0.01, 0.5)
 # To try these again would be to ask until the agent gets lucky. Any other failure is a fault of the setup.
@@ -81,6 +84,8 @@ class Purse:
                 idle_since, has_found_more = time.monotonic(), True
                 on_progress()
                 continue
+            if any(run.waits_for_the_day for run in runs.values()):
+                return _DAY_IS_SPENT
             unfunded = {each.key: each for each in active.values() if each.key not in busy}
             obstacle = stopped or self._breakdown() or self._fund(unfunded.values(), runs)
             if obstacle and not busy:

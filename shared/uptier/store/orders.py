@@ -31,6 +31,8 @@ class RunState(NamedTuple):
     is_busy: bool
     """It may spend more as it is. A waiting run is busy until its other threads have stopped too."""
     wants_money: bool
+    waits_for_the_day: bool
+    """Its tenant's daily budget is spent."""
 
 
 @Query
@@ -38,10 +40,13 @@ def _states() -> Statement:
     asked = records("asked", runs.c.key)
     has_step = exists().where(steps.c.run_id == runs.c.id).correlate(runs)
     is_waiting = runs.c.status == "waiting"
+    waits_for_the_day = is_waiting & has_step.where(steps.c.wait_reason == "daily_budget")
     derived = {
         "local_only": sessions.c.local_only,
         "is_busy": runs.c.status.in_(["queued", "running"])
-        | (is_waiting & has_step.where(steps.c.state.in_(["queued", "running"]))),
+        | (is_waiting & has_step.where(steps.c.state.in_(["queued", "running"])))
+        | waits_for_the_day,
+        "waits_for_the_day": waits_for_the_day,
         "wants_money": is_waiting & has_step.where(steps.c.wait_reason == "budget"),
     }
     columns = (derived[name].label(name) if name in derived else runs.c[name] for name in RunState._fields)

@@ -11,6 +11,7 @@ from sqlalchemy import (
     FromClause,
     Integer,
     delete,
+    exists,
     func,
     insert,
     literal,
@@ -23,7 +24,7 @@ from sqlalchemy.dialects.postgresql import distinct_on
 from uptier.store import runs as run_store
 from uptier.store.facts import Owner
 from uptier.store.query import Connection, Query, Statement, arg, as_records, records
-from uptier.store.tables import messages, promotions, runs, sessions
+from uptier.store.tables import messages, promotions, runs, sessions, steps
 
 _ADVISORY_LOCK = 0x7570_7469_0004
 
@@ -111,6 +112,7 @@ def _due() -> Statement:
         .join(sessions, sessions.c.id == runs.c.session_id)
         .outerjoin(errand, errand.c.id == heads.c.errand_id)
         .where(func.coalesce(errand.c.status, "").not_in(["queued", "running"]))
+        .where(~exists().where(steps.c.run_id == errand.c.id, steps.c.wait_reason == "daily_budget"))
         .order_by(heads.c.number)
         .limit(arg("limit", Integer))
     )
