@@ -26,7 +26,10 @@ def test_parallel_runs_on_two_workers_stop_at_it_and_go_on_when_it_is_raised_or_
     assert limit_usd / 2 < world.sim.bill() == client.budget().cost_usd <= limit_usd
 
     (world.folder / "suite.yaml").write_text("- task: Say yes.\n  expected: Yes\n")
-    assert "daily budget is spent" in world.cli("eval", "suite.yaml", "--budget", "1").stderr
+    assert (
+        "daily budget is spent"
+        in world.cli("eval", "suite.yaml", "--budget", "1", "--allow-side-effects").stderr
+    )
 
     assert world.cli("budget", "0.008").returncode == 0
     eventually(lambda: world.sim.bill() > limit_usd)
