@@ -178,6 +178,21 @@ def test_a_call_waits_for_approval_and_then_for_a_person_if_its_outcome_is_unkno
     assert first["key"] == second["key"] and first["pid"] != second["pid"]
 
 
+def test_only_a_new_session_of_a_team_that_names_a_server_needs_it(world):
+    started = world.folder / "started"
+    mcp = {"down": {"command": "touch", "args": [str(started)]}}
+    teams = {"default": {"agents": ["researcher"]}, "needy": {"agents": ["coder"]}}
+    world.client(teams=teams).submit("Do it.", team="needy", session="old").wait(60)
+    client = world.client(mcp=mcp, teams=teams, agents={"coder": {"tools": ["down.*"]}})
+
+    client.check_config()
+    runs = [client.submit("Do it.", session="new"), client.submit("Go on.", team="needy", session="old")]
+    assert ([run.wait(60).answer for run in runs], started.exists()) == (["Done."] * 2, False)
+    with pytest.raises(UnreachableError, match="The MCP server 'down'"):
+        client.submit("Do it.", team="needy", session="newer")
+    assert (len(client.runs()), started.exists()) == (3, True)
+
+
 def test_servers_built_on_the_package_work_on_both_transports(world, mcp):
     book = {"title": "토지", "year": 1969}
     calls = [Call("library__shelve", {"book": book}), Call("remote__cover"), Call("remote__shelve")]

@@ -20,7 +20,9 @@ class AgentConfig(Contract):
 
     description: str | None = Field(None, description="What the supervisor is told this agent is for.")
     prompt: str | None = Field(None, description="The system prompt. Required for an agent of your own.")
-    tools: list[str] | None = Field(None, description="Tool names; `*` stands for all tools of your modules.")
+    tools: list[str] | None = Field(
+        None, description="Names and [patterns](mcp.md#choosing-tools). `*` is all tools of your modules."
+    )
     min_tier: str | None = Field(None, description="The lowest tier that may act as this agent.")
 
 

@@ -20,13 +20,13 @@ from uptier.routing.policy import Standing
 from uptier.store.query import Connection
 from uptier.store.submissions import Entry, Session, Submission, Terms
 from uptier.teams import DEFAULT_TEAM, build_snapshot, rank_of, team_names
-from uptier.tools.registry import load_tools
+from uptier.tools.registry import Toolbox, load_tools
 from uptier.transcript import BYTES_PER_TOKEN
 from uptier_schemas.base import Amount
 from uptier_schemas.config import Caps, Config
 from uptier_schemas.orders import Order
 from uptier_schemas.runs import Job
-from uptier_schemas.snapshot import Snapshot
+from uptier_schemas.snapshot import Snapshot, Tier
 
 MAX_JOBS = 100_000
 _BATCH_JOBS = 1000
@@ -67,16 +67,31 @@ def _checked_schema(schema: str) -> str:
     return schema
 
 
+class _UnlistedError(Exception):
+    """A new session needs a team whose MCP servers have not been asked for their tools."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+
 class Intake:
     def __init__(self, config: Config, tenant: str) -> None:
         self._config = config
         self._tenant = tenant
+        self._complete: dict[str, Snapshot] = {}
+
+    @cached_property
+    def _parts(self) -> tuple[tuple[Tier, ...], Toolbox]:
+        return build_ladder(self._config), load_tools(self._config)
 
     @cached_property
     def snapshots(self) -> dict[str, Snapshot]:
-        """Every team's, so that a mistake anywhere in the config shows at once."""
-        tiers, toolbox = build_ladder(self._config), load_tools(self._config)
-        return {name: build_snapshot(self._config, name, tiers, toolbox) for name in team_names(self._config)}
+        """Every team's, so that a mistake anywhere in the config shows at once. None has MCP tools yet."""
+        tiers, toolbox = self._parts
+        return {
+            name: build_snapshot(self._config, name, tiers, toolbox.offline)
+            for name in team_names(self._config)
+        }
 
     @property
     def keeps_local(self) -> bool:
@@ -95,9 +110,13 @@ class Intake:
                 raise RefusedError(f"Job {number}: {error}" if len(jobs) > 1 else str(error)) from None
 
     def store(self, connection: Connection, jobs: Sequence[Job], run_ids: Sequence[str]) -> list[str]:
-        with connection.transaction():
-            submission = Submission(connection, self._tenant, self.snapshot_for, self._terms_for)
-            return [run_id for batch in self._batches(jobs, run_ids) for run_id in submission.add(batch)]
+        while True:
+            try:
+                with connection.transaction():
+                    submission = Submission(connection, self._tenant, self._ready_snapshot, self._terms_for)
+                    return [each for batch in self._batches(jobs, run_ids) for each in submission.add(batch)]
+            except _UnlistedError as unlisted:  # no lock may be held while a server is awaited
+                self.snapshot_for(unlisted.job)
 
     def snapshot_for(self, job: Job) -> Snapshot:
         if isinstance(job, Order) and job.snapshot:
@@ -105,7 +124,9 @@ class Intake:
         team = job.team or DEFAULT_TEAM
         if team not in self.snapshots:
             raise RefusedError(unknown("team", team, self.snapshots))
-        return self.snapshots[team]
+        if team not in self._complete:
+            self._complete[team] = build_snapshot(self._config, team, *self._parts)
+        return self._complete[team]
 
     def check_project(self, snapshot: Snapshot) -> None:
         """The local stack's workers have the tools and databases of the folder they were started in."""
@@ -116,10 +137,16 @@ class Intake:
     def mend(self, snapshot: Snapshot) -> Snapshot:
         """For retrying a failed run: take up the current databases, and tiers that have kept their names."""
         self.check_project(snapshot)
-        current = self.snapshots[DEFAULT_TEAM]
+        current = self.snapshots.get(snapshot.team) or self.snapshots[DEFAULT_TEAM]
         by_name = {tier.name: tier for tier in current.tiers}
         tiers = tuple(by_name.get(tier.name, tier) for tier in snapshot.tiers)
         return snapshot.model_copy(update={"tiers": tiers, "project": current.project})
+
+    def _ready_snapshot(self, job: Job) -> Snapshot:
+        is_errand = isinstance(job, Order) and job.snapshot
+        if self._config.mcp and not is_errand and (job.team or DEFAULT_TEAM) not in self._complete:
+            raise _UnlistedError(job)
+        return self.snapshot_for(job)
 
     def _is_local_only(self, job: Job) -> bool:
         return job.local_only or self.keeps_local

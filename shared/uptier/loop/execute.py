@@ -14,8 +14,8 @@ from uptier.store import scratch as notes
 from uptier.store.commits import Work
 from uptier.store.database import Database
 from uptier.tools import scratch, stored
-from uptier.tools.definition import ToolContext
-from uptier.tools.processes import ToolInterruptedError, ToolProcess, ToolProcesses
+from uptier.tools.definition import ToolContext, ToolInterruptedError
+from uptier.tools.processes import ToolProcess, ToolProcesses
 from uptier_schemas.base import storable
 from uptier_schemas.decisions import Deliver, Fail, Outcome, Retry, Wait
 from uptier_schemas.messages import Problem, ToolCall, ToolResult

@@ -13,8 +13,7 @@ from pydantic_core import to_json
 
 from uptier.children import Child, DiedError
 from uptier.errors import ConfigError
-from uptier.tools.definition import ToolContext
-from uptier.tools.definition import ToolInterruptedError as ToolInterruptedError
+from uptier.tools.definition import ToolContext, ToolInterruptedError
 from uptier.tools.mcp.catalog import least_marks, not_run
 from uptier.tools.mcp.names import server_of
 from uptier_schemas.config import Config

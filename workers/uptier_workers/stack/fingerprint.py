@@ -37,15 +37,17 @@ def fingerprint(config: Config) -> str:
 
 
 def key_variables(config: Config) -> list[str]:
-    """Those that the tiers' keys come from."""
+    """Those that the keys of tiers and MCP servers come from."""
     named = {
         tier.api_key_env or (tier.provider == "anthropic" and "ANTHROPIC_API_KEY") for tier in config.tiers
     }
+    named.update(name for server in config.mcp.values() for name in server.variables)
     return sorted(name for name in named if name and os.environ.get(name))
 
 
 def _keys(config: Config) -> list[tuple[str, str]]:
     named = {config.memory.qdrant_api_key_env, *(tier.api_key_env for tier in config.tiers)}
+    named.update(name for server in config.mcp.values() for name in server.variables)
     prefixes = tuple(_KEY_PREFIXES[tier.provider] for tier in config.tiers if tier.provider in _KEY_PREFIXES)
     return sorted(
         (name, value) for name, value in os.environ.items() if name in named or name.startswith(prefixes)
