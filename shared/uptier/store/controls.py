@@ -154,7 +154,10 @@ def retry(
             )
         woken = _wake_stopped(connection, run_id=run_id)
         if run.status == "waiting" and not woken:
-            raise RefusedError(f"Run {run_id} waits for something else. `uptier show {run_id}` says what.")
+            raise RefusedError(
+                f"Run {run_id} waits for `uptier approve` or `uptier reject`, for its tenant's daily budget, "
+                f"or for a batch. `uptier show {run_id}` says which."
+            )
         if run.status == "waiting" and not insist and (budget_usd is None or budget_usd <= run.budget_usd):
             raise RefusedError(
                 f"Run {run_id} needs more than its budget of ${run.budget_usd}. Give it a larger one."
