@@ -99,6 +99,18 @@ class Affinity(NamedTuple):
     ttl_seconds: int
     long_waits: int
     """How often the thread has been idle for longer than the short cache lasts."""
+    gate: str | None = None
+    """Of the deployment that has the cache."""
+
+
+class Trouble(NamedTuple):
+    """Why a deployment cannot simply be called."""
+
+    paused_seconds: float = 0
+    down_seconds: float = 0
+    refuses: bool = False
+    """It is down for not taking our credentials."""
+    has_line: bool = False
 
 
 class Parent(NamedTuple):
@@ -152,6 +164,10 @@ class Claim:
     locks: dict[str, int]
     bundles: tuple[str, str | None]
     """route: the tenant's live bundle, and its shadow."""
+    troubles: dict[str, Trouble]
+    """By gate, for those that have any."""
+    waited_at: str | None
+    """The gate in whose line the step has a place."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -237,6 +253,8 @@ class Retry:
     note: str
     excused: bool = False
     """Nothing went wrong, so this attempt does not count against the limit."""
+    at_once: bool = False
+    """It does not wait for the sweeper."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,6 +10,7 @@ from pydantic_core import to_json
 from uptier_schemas.base import Contract
 from uptier_schemas.config import RouterMode, ShortTermConfig
 from uptier_schemas.messages import Usage
+from uptier_schemas.tiers import ProviderName, Served
 
 DELEGATE = "delegate"
 _PER_MILLION = Decimal("0.000001")
@@ -35,15 +36,27 @@ class Bill(NamedTuple):
     output_usd: Decimal
 
 
-class Tier(Contract):
-    name: str
-    provider: Literal["anthropic", "bedrock", "openai", "local"]
+class Limits(Contract):
+    requests_per_minute: int | None = None
+    tokens_per_minute: int | None = None
+    concurrent_calls: int | None = None
+
+
+class Deployment(Served, Contract):
+    provider: ProviderName
     model: str
     base_url: str | None
     api_key_env: str | None
     region: str | None
     rates: tuple[Rates, ...]
     """In rising order of `above_tokens`."""
+    limits: Limits | None = None
+
+
+class Tier(Deployment):
+    """It is its own first deployment."""
+
+    name: str
     local: bool
     context_tokens: int | None
     max_output_tokens: int
@@ -52,6 +65,17 @@ class Tier(Contract):
     cache_ttl: Literal["auto", "5m", "1h"] = "auto"
     batched: bool = False
     """Its calls go in Message Batches, and `rates` are what those cost."""
+    others: tuple[Deployment, ...] = ()
+    spreads: bool = False
+    """New threads go to any deployment, and not to the first that is up."""
+
+    @property
+    def deployed(self) -> tuple["Tier", ...]:
+        """The tier as each of its deployments has it. Message Batches go only to the first."""
+        if not self.others or self.batched:
+            return (self,)
+        changes = ({}, *map(dict, self.others))
+        return tuple(self.model_copy(update={**each, "others": ()}) for each in changes)
 
     def bill(self, usage: Usage) -> Bill:
         rates = self.rates_for(usage.prompt_tokens)
@@ -71,6 +95,9 @@ class Tier(Contract):
 
     def greatest_cost_usd(self, prompt_tokens: int, for_an_hour: bool = False) -> Decimal:
         """The cost if nothing is read from the cache and the reply is as long as it may be."""
+        return max(each._greatest_cost_usd(prompt_tokens, for_an_hour) for each in self.deployed)
+
+    def _greatest_cost_usd(self, prompt_tokens: int, for_an_hour: bool) -> Decimal:
         rates = self.rates_for(prompt_tokens)
         dearest = max(rates.input, rates.cache_write_1h if for_an_hour else rates.cache_write_5m)
         return _PER_MILLION * (prompt_tokens * dearest + self.max_output_tokens * rates.output)

@@ -8,7 +8,7 @@ from typing import Any
 from uptier.errors import ConfigError
 from uptier.home import LOCAL_CONTEXT_TOKENS
 from uptier_schemas.config import Config
-from uptier_schemas.snapshot import Rates, Tier
+from uptier_schemas.snapshot import Deployment, Limits, Rates, Tier
 from uptier_schemas.tiers import Price, TierConfig
 
 _CATALOGUE_FIELDS = {
@@ -27,19 +27,52 @@ _CLAUDE_SHARES = {
 
 
 def build_ladder(config: Config) -> tuple[Tier, ...]:
-    return tuple(_complete(tier) for tier in config.tiers)
+    limits = limits_by_gate(config)
+    return tuple(
+        _joined(tier, [_complete(each, limits[each.gate]) for each in tier.deployed]) for tier in config.tiers
+    )
+
+
+def deployments_of(config: Config) -> list[TierConfig]:
+    return [each for tier in config.tiers for each in tier.deployed]
+
+
+def limits_by_gate(config: Config) -> dict[str, Limits | None]:
+    """Where two tiers have one model on one account, the tighter of their limits holds for both."""
+    found: dict[str, dict[str, int]] = {}
+    for each in deployments_of(config):
+        tightest = found.setdefault(each.gate, {})
+        for name in Limits.model_fields:
+            if limit := getattr(each, name):
+                tightest[name] = min(limit, tightest.get(name, limit))
+    return {gate: Limits(**tightest) if tightest else None for gate, tightest in found.items()}
 
 
 def check_keys(config: Config) -> None:
     """For a process that will call the models: fail now, and not at the first elevation."""
-    for tier in config.tiers:
+    for tier in deployments_of(config):
         is_anthropic_itself = tier.provider == "anthropic" and tier.base_url is None
         variable = tier.api_key_env or ("ANTHROPIC_API_KEY" if is_anthropic_itself else None)
         if variable and not os.environ.get(variable):
             raise ConfigError(f"Tier {tier.name} needs an API key. Set {variable}.")
 
 
-def _complete(tier: TierConfig) -> Tier:
+def _joined(tier: TierConfig, deployed: list[Tier]) -> Tier:
+    """A thread may move to any deployment, so the tier holds only what all of them do."""
+    first, *others = deployed
+    if not others:
+        return first
+    are_replicas = all(each.provider == first.provider for each in others)
+    joined = {
+        "others": tuple(Deployment(**each.model_dump(include={*Deployment.model_fields})) for each in others),
+        "spreads": tier.balance == "spread" if tier.balance else are_replicas,
+        "context_tokens": min(filter(None, (each.context_tokens for each in deployed)), default=None),
+        "max_output_tokens": min(each.max_output_tokens for each in deployed),
+    }
+    return first.model_copy(update=joined)
+
+
+def _complete(tier: TierConfig, limits: Limits | None) -> Tier:
     is_builtin, is_claude = tier.provider == "local", tier.provider in ("anthropic", "bedrock")
     is_local = tier.local or is_builtin
     known_rates, known_window = (None, None) if is_local and not is_claude else _look_up(tier)
@@ -67,6 +100,7 @@ def _complete(tier: TierConfig) -> Tier:
             include={"name", "provider", "model", "base_url", "api_key_env", "region", "effort"}
         ),
         rates=rates,
+        limits=limits,
         local=is_local,
         context_tokens=window,
         max_output_tokens=output,

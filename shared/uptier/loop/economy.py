@@ -13,7 +13,7 @@ import structlog
 
 from uptier.errors import ModelError, RetryLaterError
 from uptier.loop import settlements
-from uptier.providers.base import Completion, account_of
+from uptier.providers.base import Completion
 from uptier.store import batches, ledger
 from uptier.store.batches import Batch, Entry, Result
 from uptier.store.database import Database
@@ -73,7 +73,7 @@ class Economy:
             if not error.maybe_billed:
                 self._close(batch_id, tier, error)
             return False
-        self._database.run(ledger.note_answer, account_of(tier))
+        self._database.run(ledger.note_answer, tier.account)
         return True
 
     def _follow(self, batch: Batch) -> None:

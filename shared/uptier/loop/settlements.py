@@ -38,6 +38,13 @@ def of_reply(
     )
 
 
+def at_deployment(deployment: Tier, settlement: Settlement, usage: Usage | None) -> Settlement:
+    """At the price of the deployment that has answered, where the thread is now warm."""
+    billed = of_usage(deployment, settlement, usage)
+    affinity = settlement.affinity and settlement.affinity._replace(gate=deployment.gate)
+    return replace(settlement, cost_usd=billed.cost_usd, bill=billed.bill, affinity=affinity)
+
+
 def of_usage(tier: Tier, at_most: Settlement, usage: Usage | None) -> Settlement:
     if usage is None:
         return at_most

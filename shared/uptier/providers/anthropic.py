@@ -45,7 +45,7 @@ _STOPS: dict[str, Stop] = {"max_tokens": "length", "refusal": "refusal"}
 
 class AnthropicProvider:
     def __init__(self, tier: Tier) -> None:
-        self.account = base.account_of(tier)
+        self._account = tier.account
         self._tier = tier
         self._openings: dict[tuple[str, str], bytes] = {}
 
@@ -54,7 +54,7 @@ class AnthropicProvider:
         if key not in self._openings:
             self._openings[key] = self._opening(prompt.agent)
         messages = prompt.transcript.window
-        pieces = prompt.transcript.encoded(self.account, self._piece).copy()
+        pieces = prompt.transcript.encoded(self._account, self._piece).copy()
         # Mark this request's end, and the last request's too: after many parallel calls, that one is
         # further back than the provider looks by itself.
         last_reply = next(
@@ -110,7 +110,7 @@ class AnthropicProvider:
             return {"type": "text", "text": part.text}
         if isinstance(part, ToolCall):
             return {"type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments}
-        return part.block if part.account == self.account else None
+        return part.block if part.account == self._account else None
 
     def send(self, prompt: Prompt, body: bytes, timeout_seconds: float) -> Completion:
         return self._read(self._events(body, timeout_seconds), prompt.transcript)
@@ -125,7 +125,7 @@ class AnthropicProvider:
             raise failures.cut_off(tier, "the stream ended early", stream.usage)
         if stream.stop_reason == "model_context_window_exceeded":
             raise ContextOverflowError(f"The reply of {tier.model} ran out of context.", usage=stream.usage)
-        return Completion(stream.reply(self.account, CallReader(transcript)), stream.usage)
+        return Completion(stream.reply(self._account, CallReader(transcript)), stream.usage)
 
     def _envelope(self) -> dict[str, Any]:
         return {"model": self._tier.model, "stream": not self._tier.batched}

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 from pydantic_core import from_json
 
-from uptier.errors import ModelError
+from uptier.providers.failures import AccessError
 from uptier.routing.pricing import FIVE_MINUTES
 from uptier.transcript import Transcript
 from uptier_schemas.base import well_formed
@@ -44,17 +44,10 @@ class Completion(NamedTuple):
 
 
 class Provider(Protocol):
-    account: str
-    """Names the server and the credentials, without revealing them."""
-
     def encode(self, prompt: Prompt) -> bytes: ...
 
     def send(self, prompt: Prompt, body: bytes, timeout_seconds: float) -> Completion:
         """Make one attempt. Anything but a whole reply raises a `ModelError`."""
-
-
-def account_of(tier: Tier) -> str:
-    return " ".join(filter(None, (tier.provider, tier.base_url, tier.region, tier.api_key_env)))
 
 
 def strict_object(**properties: object) -> dict[str, Any]:
@@ -70,7 +63,7 @@ def strict_object(**properties: object) -> dict[str, Any]:
 def key_from(tier: Tier, variable: str) -> str:
     key = os.environ.get(variable, "").strip()
     if not key or not key.isascii() or not key.isprintable():
-        raise ModelError(f"Tier {tier.name} needs an API key. Set {variable} where the workers run.")
+        raise AccessError(f"Tier {tier.name} needs an API key. Set {variable} where the workers run.")
     return key
 
 

@@ -10,7 +10,6 @@ import httpx2
 from botocore.eventstream import ParserError
 from botocore.exceptions import BotoCoreError, ClientError
 
-from uptier.errors import ModelError
 from uptier.providers import base, failures
 from uptier.providers.anthropic import AnthropicProvider
 from uptier.providers.http import CONNECT_SECONDS, idle_seconds, tls, within
@@ -47,7 +46,7 @@ class BedrockProvider(AnthropicProvider):
             ClientError,
             RuntimeError,
         ) as error:  # nothing was sent
-            raise ModelError(
+            raise failures.AccessError(
                 f"Tier {tier.name} has no AWS credentials where the workers run: {error}"
             ) from None
 
@@ -63,6 +62,6 @@ class BedrockProvider(AnthropicProvider):
                 max_retries=0,  # the SDK would sleep through retry-after while it holds a worker
             )
         except ValueError:
-            raise ModelError(
+            raise failures.AccessError(
                 f"Tier {tier.name} needs an AWS region. Set its `region`, or AWS_REGION."
             ) from None

@@ -40,6 +40,14 @@ _STATUS_OF_TYPE = {
 }
 
 
+class AccessError(ModelError):
+    """This deployment does not take our credentials, or has no such model. Another may."""
+
+
+class ServerError(RetryLaterError):
+    """The server has answered that it is out of order."""
+
+
 def from_response(
     tier: Tier, status: int, body: object, headers: Mapping[str, str], usage: Usage | None = None
 ) -> ModelError:
@@ -60,13 +68,13 @@ def from_response(
     elif status == 402 or _OUT_OF_MONEY.search(clues):
         error = ModelError(f"{where}: {said}. Add credit or raise the spending limit with the provider.")
     elif status in (408, 409, 429) or (status >= 500 and status != 501):
-        kind = ThrottledError if status in (429, 529) and not in_stream else RetryLaterError
-        error = kind(f"{where} is busy ({status}): {said}.")
+        error = _busy(status, in_stream)(f"{where} is busy ({status}): {said}.")
         error.after_seconds = _retry_after(headers)
     elif status == 401:  # not quoted: some servers repeat the key
-        error = ModelError(f"{where} refused the credentials (401). {_credentials_fix(tier)}")
+        error = AccessError(f"{where} refused the credentials (401). {_credentials_fix(tier)}")
     else:
-        error = ModelError(f"{where} refused the call ({status}): {said}. {_fix(tier, status, said)}")
+        kind = AccessError if status in (403, 404) else ModelError
+        error = kind(f"{where} refused the call ({status}): {said}. {_fix(tier, status, said)}")
     error.usage, error.maybe_billed = usage, in_stream
     return error
 
@@ -80,6 +88,12 @@ def unreachable(tier: Tier, address: object, cause: object) -> ModelUnreachableE
 def cut_off(tier: Tier, cause: object, usage: Usage | None = None) -> RetryLaterError:
     """The request went out, so the provider may have done the work and billed it."""
     return RetryLaterError(f"The reply of {tier.model} broke off: {cause}.", usage=usage, maybe_billed=True)
+
+
+def _busy(status: int, in_stream: bool) -> type[RetryLaterError]:
+    if in_stream or status in (408, 409):
+        return RetryLaterError
+    return ThrottledError if status in (429, 529) else ServerError
 
 
 def _credentials_fix(tier: Tier) -> str:

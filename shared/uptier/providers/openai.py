@@ -36,7 +36,6 @@ _CALL_AS_TEXT = ("<tool_call>", "<|tool_call", "[TOOL_CALLS]")
 
 class OpenAIProvider:
     def __init__(self, tier: Tier) -> None:
-        self.account = base.account_of(tier)
         self._tier = tier
         self._server_at = cache(partial(Server, tier))
         self._guard = TruncationGuard(tier)

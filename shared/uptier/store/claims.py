@@ -23,8 +23,8 @@ from sqlalchemy.dialects.postgresql import aggregate_order_by
 from uptier.errors import LeaseLostError
 from uptier.store import bundles
 from uptier.store.query import Connection, Query, Statement, arg, as_batch, batch, seconds
-from uptier.store.tables import activations, locks, messages, runs, sessions, steps, threads
-from uptier_schemas.decisions import Affinity, Claim, Parent, StepId, StepInput
+from uptier.store.tables import activations, gates, locks, messages, runs, sessions, steps, threads, tickets
+from uptier_schemas.decisions import Affinity, Claim, Parent, StepId, StepInput, Trouble
 from uptier_schemas.routing import STARTER
 
 _NO_INPUT = StepInput()
@@ -58,6 +58,20 @@ class Attempt(NamedTuple):
     lease: int
     known_messages: int
     """How many of the thread's messages the worker has already."""
+
+
+def _troubles() -> ColumnElement[Any]:
+    """They come with every claim, so that a call to a healthy model with no limits need not ask."""
+    now = func.date_part("epoch", func.now())
+    trouble = func.json_build_array(
+        func.greatest(gates.c.paused_until - now, 0),
+        func.greatest(gates.c.down_until - now, 0),
+        gates.c.refuses & (gates.c.down_until > now),
+        gates.c.line_until > now,
+    )
+    return (
+        select(func.json_object_agg(gates.c.id, trouble)).where(gates.c.watched_until > now).scalar_subquery()
+    )
 
 
 @Query
@@ -99,6 +113,8 @@ def _claim() -> Update:
             *sessions.c["snapshot_id", "local_only"],
             all_locks.correlate(sessions).scalar_subquery().label("locks"),
             unseen.correlate(asked).scalar_subquery().label("unseen"),
+            _troubles().label("troubles"),
+            select(tickets.c.gate).where(is_step(tickets)).correlate(steps).scalar_subquery().label("gate"),
             # A claim is not flushed to disk. If a crash erases it, the fence refuses its holder's next
             # write, and everything that costs money or has effects begins with such a write.
             func.set_config("synchronous_commit", "off", True).label("unflushed"),
@@ -155,6 +171,8 @@ def _claimed(step: StepId, row: Any) -> Claimed:
         local_only=row.local_only,
         locks=row.locks or {},
         bundles=tuple(row.bundles) if row.bundles else (STARTER, None),
+        troubles={gate: Trouble(*each) for gate, each in (row.troubles or {}).items()},
+        waited_at=row.gate,
     )
     return state, row.unseen.split("\n") if row.unseen else []
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from sqlalchemy import CTE, Boolean, Double, Integer, String, Update, case, exists, func, null, select, update
 
+from uptier.sharing.gate import Departure
 from uptier.store import ledger, readings, texts
 from uptier.store import runs as run_store
 from uptier.store.claims import AFFINITY_COLUMNS, FENCE_COLUMNS, fence, is_held
@@ -61,6 +62,7 @@ class Work:
     seconds: float = 0
     decision: Decision | None = None
     cells: Mapping[str, Cell] | None = None
+    departure: Departure | None = None
 
     @property
     def is_one_statement(self) -> bool:

@@ -2,13 +2,15 @@
 
 from uptier.batching import Batcher
 from uptier.errors import LeaseLostError
-from uptier.store import budgets, claims, commits
+from uptier.sharing.gate import Departure
+from uptier.store import admission, budgets, claims, commits, lines
 from uptier.store.budgets import Shortage
 from uptier.store.claims import Attempt, Claimed
 from uptier.store.commits import Committed, Work
 from uptier.store.database import Database
 from uptier.store.ledger import Reservation
-from uptier_schemas.decisions import Claim, Ready
+from uptier.store.lines import Arrival, Turn
+from uptier_schemas.decisions import Claim, Ready, Retry
 
 
 class StepStore:
@@ -26,6 +28,11 @@ class StepStore:
         self._advance = Batcher[tuple[Claim, Work], Committed](
             lambda finished: database.run(commits.advance, finished), lambda each: each[0].id.run_id
         )
+        # Only for models that have limits or are in trouble. A gate's row then takes one connection, not all.
+        self.arrive = Batcher[Arrival, Turn](lambda arrivals: database.run(lines.arrive, arrivals), id)
+        self._depart = Batcher[tuple[Departure, bool], list[Ready]](
+            lambda departures: database.run(lines.depart, departures), id
+        )
 
     def claim(self, attempt: Attempt) -> Claimed:
         if (claimed := self._claim(attempt)) is None:
@@ -38,6 +45,16 @@ class StepStore:
             if work.is_one_statement
             else self._database.run(commits.commit, claim, work)
         )
+        woken = self._leave_gates(claim, work, can_announce=follow_ups is not None)
         if follow_ups is None:
             raise LeaseLostError("The step was taken away before its outcome was recorded.")
-        return follow_ups
+        if isinstance(work.outcome, Retry) and work.outcome.at_once:
+            follow_ups = self._database.run(admission.resend, claim.id.run_id)
+        return woken + follow_ups
+
+    def _leave_gates(self, claim: Claim, work: Work, can_announce: bool) -> list[Ready]:
+        """Whatever a step that had a place has done, the line must move on without it."""
+        departures = [work.departure] if work.departure else []
+        if claim.waited_at and all(each.gate != claim.waited_at for each in departures):
+            departures.append(Departure(claim.waited_at))
+        return [step for each in departures for step in self._depart((each, can_announce))]

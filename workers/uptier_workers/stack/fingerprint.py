@@ -9,6 +9,7 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
+from uptier.ladder import deployments_of
 from uptier_schemas.config import Config
 
 _KEY_PREFIXES = {"anthropic": "ANTHROPIC_", "bedrock": "AWS_"}
@@ -39,16 +40,18 @@ def fingerprint(config: Config) -> str:
 def key_variables(config: Config) -> list[str]:
     """Those that the keys of tiers and MCP servers come from."""
     named = {
-        tier.api_key_env or (tier.provider == "anthropic" and "ANTHROPIC_API_KEY") for tier in config.tiers
+        tier.api_key_env or (tier.provider == "anthropic" and "ANTHROPIC_API_KEY")
+        for tier in deployments_of(config)
     }
     named.update(name for server in config.mcp.values() for name in server.variables)
     return sorted(name for name in named if name and os.environ.get(name))
 
 
 def _keys(config: Config) -> list[tuple[str, str]]:
-    named = {config.memory.qdrant_api_key_env, *(tier.api_key_env for tier in config.tiers)}
+    deployed = deployments_of(config)
+    named = {config.memory.qdrant_api_key_env, *(tier.api_key_env for tier in deployed)}
     named.update(name for server in config.mcp.values() for name in server.variables)
-    prefixes = tuple(_KEY_PREFIXES[tier.provider] for tier in config.tiers if tier.provider in _KEY_PREFIXES)
+    prefixes = tuple(_KEY_PREFIXES[tier.provider] for tier in deployed if tier.provider in _KEY_PREFIXES)
     return sorted(
         (name, value) for name, value in os.environ.items() if name in named or name.startswith(prefixes)
     )

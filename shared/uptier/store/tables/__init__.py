@@ -27,7 +27,7 @@ from uptier.store.tables.review import (
     reviews,
 )
 from uptier.store.tables.routing import activations, bundles
-from uptier.store.tables.sharing import endpoints
+from uptier.store.tables.sharing import endpoints, gates, tickets
 
 __all__ = [
     "Id",
@@ -42,6 +42,7 @@ __all__ = [
     "documents",
     "endpoints",
     "facts",
+    "gates",
     "inquiries",
     "locks",
     "messages",
@@ -61,4 +62,5 @@ __all__ = [
     "tenants",
     "texts",
     "threads",
+    "tickets",
 ]

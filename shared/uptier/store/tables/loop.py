@@ -136,6 +136,7 @@ threads = Table(
     required("affinity_output_tokens", Integer, "0"),
     required("affinity_ttl_seconds", Integer, "300"),
     required("affinity_long_waits", Integer, "0"),
+    Column("affinity_gate", Text),
     CheckConstraint("pending >= 0", name="threads_pending"),
     Index("threads_by_session", "session_id", "run_id"),
 )
