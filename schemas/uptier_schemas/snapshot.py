@@ -1,6 +1,7 @@
 """A session's frozen ladder, team and tool schemas. It holds no secrets."""
 
 from decimal import Decimal
+from operator import not_
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -43,6 +44,8 @@ class Limits(Contract):
 
 
 class Deployment(Served, Contract):
+    name: str
+    """Of its tier."""
     provider: ProviderName
     model: str
     base_url: str | None
@@ -50,13 +53,12 @@ class Deployment(Served, Contract):
     region: str | None
     rates: tuple[Rates, ...]
     """In rising order of `above_tokens`."""
-    limits: Limits | None = None
+    limits: Limits | None = Field(None, exclude_if=not_)
 
 
 class Tier(Deployment):
     """It is its own first deployment."""
 
-    name: str
     local: bool
     context_tokens: int | None
     max_output_tokens: int
@@ -65,8 +67,9 @@ class Tier(Deployment):
     cache_ttl: Literal["auto", "5m", "1h"] = "auto"
     batched: bool = False
     """Its calls go in Message Batches, and `rates` are what those cost."""
-    others: tuple[Deployment, ...] = ()
-    spreads: bool = False
+    # Left out when unset, as `limits` is: an errand that has been paid for is found by a digest of its tier.
+    others: tuple[Deployment, ...] = Field((), exclude_if=not_)
+    spreads: bool = Field(False, exclude_if=not_)
     """New threads go to any deployment, and not to the first that is up."""
 
     @property
