@@ -95,6 +95,15 @@ def test_filled_fields_and_comments_are_read(tmp_path):
     assert text == "Fee:\n\n[Form field Text1, beside “Fee:”: USD 500]\n\n[Comment by Counsel: Too low]\n"
 
 
+def test_words_with_a_line_drawn_through_them_are_named_and_are_a_gap(tmp_path):
+    mark = "/Annots [<</Subtype /StrikeOut /T (Counsel) /Rect [70 697 300 711]>>]"
+
+    document = read_document(write_pdf(tmp_path / "a.pdf", lines("No refunds.", "Pay now."), page=mark))
+
+    assert document.text.endswith("[Comment by Counsel on “No refunds.”: Struck out.]\n")
+    assert document.gaps == ("the strike-outs on p. 1 (their words still stand in the text)",)
+
+
 def test_a_scan_with_a_stamp_for_its_text_layer_is_still_a_scan(tmp_path, scan):
     path = write_pdf(
         tmp_path / "a.pdf", lines("Typed."), picture() + lines("ABC-000123", top=30), pixels=scan

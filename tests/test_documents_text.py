@@ -55,6 +55,7 @@ def test_text_is_kept_as_it_is(tmp_path, name, text):
         ),
         ("<table><tr><td rowspan=2>A<td><td>1<tr><td><td>2</table>", "A | 1\n| 2"),
         ("<p>$5<sup>1</sup> <del>never </del><s>not</s> due", "$5¹ [Struck out: not] due"),
+        ("<p><s>[a <s>b</s></s> c <s>]</s>", "[Struck out: \uff3ba b] c [Struck out: \uff3d]"),
         ('<p>A</p><div style="display: none">B</div>', "A\n\n[Hidden: B]"),
         ("<pre>a\n  b</pre>", "a\n  b"),
         pytest.param("<font>a" * 3000, "a" * 3000, id="unclosed tags"),

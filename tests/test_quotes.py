@@ -50,6 +50,8 @@ def cited(text, quote):
         ("Costs are due whether or not the deal closes.", "the deal closes"),
         ("It pays within 130 days. Late fees start after 30 days.", "30 days"),
         ("It is unlawful to copy. It is lawful to read.", "lawful"),
+        ("The fee is $500¹ a month.", "The fee is $500 a month"),
+        ("The fee is $500¹ a month.", "The fee is $500¹ a month"),
         ("The Widget™ remains Acme's.", "The Widget remains Acme's"),
         ("The royalty is [***] of Net Sales.", "The royalty is [***] of Net Sales"),
         ("Name: ........ of the Buyer", "Name: ........ of the Buyer"),
@@ -98,6 +100,7 @@ def test_a_true_quote_is_found_however_it_is_typed(text, quote):
         ("Net income was $(500) in May.", "Net income was $500 in May", "differs"),
         ("Net income\t(1,250)\t900", "Net income 1,250 900", "differs"),
         ("The fee is €500.", "The fee is $500", "differs"),
+        ("The fee is $500¹ a month.", "The fee is $5001 a month", "not in the document"),
         ("The fee is 500 €.", "The fee is 500 $", "differs"),
         ("It takes 1-5 days.", "It takes 15 days", "differs"),
         ("It gets 1/2 share.", "It gets 12 share", "differs"),
@@ -394,6 +397,13 @@ def test_a_sentence_crosses_a_page(quote):
 def test_a_page_break_hides_nothing(quote):
     with pytest.raises(CheckError):
         paged(*PAGES).verify(quote)
+
+
+def test_a_sign_at_the_top_of_a_page_belongs_to_its_number():
+    document = paged(*(page.replace("30 days", "$30") for page in PAGES))
+    assert document.verify("pay within $30")[0].text == "The Buyer shall pay within $30 of delivery."
+    with pytest.raises(CheckError, match="differs"):
+        document.verify("pay within 30")
 
 
 def test_a_number_at_the_foot_of_a_page_is_not_always_its_number():

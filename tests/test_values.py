@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from uptier.errors import CheckError
-from uptier.review.checks.values import caveat, checked_value
+from uptier.review.checks.values import checked_value
 from uptier_schemas.reviews import Question
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
@@ -19,7 +19,7 @@ def question(kind):
 
 
 def checked(kind, value, *quotes):
-    return checked_value(question(kind), value, quotes)
+    return checked_value(question(kind), value, quotes)[:2]
 
 
 @pytest.mark.parametrize(
@@ -77,6 +77,7 @@ def test_a_value_of_another_type_is_refused(kind, value):
         ("as of Jan. 5th, 2020", "2020-01-05"),
         ("this __7__ day of _March_, 2015", "2015-03-07"),
         ("Signed 5/1/06", "2006-05-01"),
+        ("계약일자 | 20210601", "2021-06-01"),
         ("Signed 13/07/99", "1999-07-13"),
         ("Signed 31.12.2023", "2023-12-31"),
         ("Signed 15-Mar-21", "2021-03-15"),
@@ -120,6 +121,7 @@ def test_a_date_follows(quote, day):
         ("until the fifth anniversary of 1 May 2006", "2007-05-01"),
         ("for [***] years from 1 May 2006", "2007-05-01"),
         ("for one year from the Effective Date", "2007-05-01"),
+        ("a price of $20210601", "2021-06-01"),
         ("under Section 12.3.10 hereof", "2010-12-03"),
         ("2024. 3. 11.부터", "2024-03-01"),
         ("2024. 3. 1.부터", "2024-01-03"),
@@ -139,12 +141,40 @@ def test_a_date_may_be_written_otherwise_and_draw_on_several_quotes():
     assert checked("date", "03/04/2024", "Dated 3 April 2024.") == ("2024-04-03", None)
 
 
+def test_eight_digits_may_be_a_date_or_an_amount():
+    assert checked("date", "20210601", "Dated June 1, 2021.") == ("2021-06-01", None)
+    assert checked("number", "20210601", "Total | 20210601") == ("20210601", None)
+
+
+@pytest.mark.parametrize(
+    ("quote", "right", "wrong"),
+    [
+        ("a fee of $500¹ a month", "500 USD", "5001 USD"),
+        ("a fee of $500[Footnote 7] a month", "500 USD", "7 USD"),
+        ("within 30¹² days", "30 days", "3012 days"),
+        ("interest at 2¹/2%", "2.5%", "2%"),
+        ("3. The term is 5 years.", "5 years", "3 years"),
+        ("12. Fees. 12.5 The royalty is 4%.", "4%", "12.5%"),
+        ("4.1 Interest. 2.5 Percent is added.", "2.5%", "4.1%"),
+        ("제5조(통지) ② 일방은 30일 전에 통지한다.", "30 days", "2일"),
+    ],
+)
+def test_the_number_of_a_footnote_or_a_clause_is_no_amount(quote, right, wrong):
+    assert checked("number", right, quote)[0] == right.split()[0].rstrip("%")
+    with pytest.raises(CheckError, match="does not follow"):
+        checked("number", wrong, quote)
+
+
 def test_a_quote_that_can_be_read_in_two_ways_gives_a_caveat():
+    def caveat(*arguments):
+        return checked_value(*arguments).caveat
+
     for day in ("2024-03-04", "2024-04-03"):
         assert checked("date", day, "Dated 03/04/2024.") == (day, None)
         assert "2024-03-04 or 2024-04-03" in caveat(question("date"), day, ["Dated 03/04/2024."])
     assert caveat(question("date"), "2024-03-04", ["Dated 03/04/2024.", "On March 4, 2024."]) is None
     assert caveat(question("date"), "2024-03-13", ["Dated 03/13/2024."]) is None
+    assert "no unit or scale for 500" in caveat(question("number"), "500 USD", ["Revenue | 500"])
     assert "dollars are CAD" in caveat(question("number"), "500 CAD", ["a fee of $500"])
     assert "30 in words but 60" in caveat(question("number"), "60 days", ["within thirty (60) days"])
 

@@ -16,6 +16,13 @@ LARGE_PICTURE_SQUARE_POINTS = 5 * 72 * 72
 _STRUCK_START, _STRUCK_END = "\ufdd0", "\ufdd1"
 """Code points that are set aside for a program's own use."""
 
+STRUCK_LABEL = "Struck out: "
+STRUCK = rf"\[{STRUCK_LABEL}[^\[\]]*\]"
+COMMENT = r"\[(?<![^\n]\[)Comment(?: by | on |: ).*\](?![^\n])"
+"""With `STRUCK`, the patterns of what `comment` and `struck` write."""
+
+_STRUCK_MARK = re.compile(f"([{_STRUCK_START}{_STRUCK_END}])")
+_WIDE_BRACKETS = str.maketrans("[]", "\uff3b\uff3d")
 _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _UNSEEN = re.compile(r"[\x00-\x08\x0e-\x1f\x7f\xad\u200b\ufeff]")
 _NEAR_CHARS = 40
@@ -48,8 +55,17 @@ def strike(text: str) -> str:
 
 def struck(text: str) -> str:
     """Label what `strike` has marked: it is still on the page, but no longer means what it says."""
-    text = text.replace(_STRUCK_END + _STRUCK_START, "")
-    return text.replace(_STRUCK_START, "[Struck out: ").replace(_STRUCK_END, "]")
+    pieces, depth = [], 0
+    for piece in _STRUCK_MARK.split(text.replace(_STRUCK_END + _STRUCK_START, "")):
+        if piece == _STRUCK_START:
+            pieces.append("" if depth else f"[{STRUCK_LABEL}")
+            depth += 1
+        elif piece == _STRUCK_END and depth:
+            depth -= 1
+            pieces.append("" if depth else "]")
+        else:  # a bracket of its own would seem to end the label
+            pieces.append(piece.translate(_WIDE_BRACKETS) if depth else piece)
+    return "".join(pieces)
 
 
 def line_ends(steps: Sequence[float]) -> list[str]:

@@ -44,7 +44,11 @@ def read(path: Path) -> Document:
             for at, layer in enumerate(layers):
                 if layer.needs_ocr:
                     pages[at] = scans.completed(at, layer)
-    texts = mend_hyphens([paragraphs([page.text, *more]) for page, more in zip(pages, remarks, strict=True)])
+    texts = mend_hyphens(
+        [paragraphs([page.text, *more.texts]) for page, more in zip(pages, remarks, strict=True)]
+    )
+    if struck := [str(number) for number, each in enumerate(remarks, 1) if each.strikes_out]:
+        gaps.append(f"the strike-outs on p. {', '.join(struck)} (their words still stand in the text)")
     scanned = tuple(number for number, page in enumerate(pages, 1) if page.is_scanned)
     return paged(texts, [*_page_gaps(pages), *gaps]).model_copy(update={"scanned_pages": scanned})
 

@@ -6,12 +6,12 @@ import re
 import string
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
-from uptier.documents.layout import LARGE_PICTURE_SQUARE_POINTS, aside, comment, one_line
+from uptier.documents.layout import LARGE_PICTURE_SQUARE_POINTS, aside, comment, excerpt, one_line
 from uptier.documents.pdf_lines import arranged
 
 Box = tuple[float, float, float, float]
@@ -91,9 +91,15 @@ def mend_hyphens(pages: list[str]) -> list[str]:
     return [re.sub(rf"\b\w++{_HYPHEN}\w+", mended, page).replace(_HYPHEN, "-") for page in pages]
 
 
-def annotations(pdf: pdfium.PdfDocument, page: pdfium.PdfPage, text_page: pdfium.PdfTextPage) -> list[str]:
+class Annotations(NamedTuple):
+    texts: list[str]
+    strikes_out: bool
+    """Some words have a line drawn through them, which the text layer does not show."""
+
+
+def annotations(pdf: pdfium.PdfDocument, page: pdfium.PdfPage, text_page: pdfium.PdfTextPage) -> Annotations:
     """Filled form fields, typed-in text and comments, none of which is in the text layer."""
-    found = []
+    found, strikes_out = [], False
     for index in range(raw.FPDFPage_GetAnnotCount(page)):
         annotation = raw.FPDFPage_GetAnnot(page, index)
         kind = raw.FPDFAnnot_GetSubtype(annotation)
@@ -105,10 +111,14 @@ def annotations(pdf: pdfium.PdfDocument, page: pdfium.PdfPage, text_page: pdfium
         elif kind == raw.FPDF_ANNOT_FREETEXT:
             found.append(aside("Typed on the page", contents))
         elif kind not in (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP):
-            contents = contents or ("struck out" if kind == raw.FPDF_ANNOT_STRIKEOUT else "")
-            found.append(comment(_string(raw.FPDFAnnot_GetStringValue, annotation, b"T"), contents))
+            author, about = _string(raw.FPDFAnnot_GetStringValue, annotation, b"T"), ""
+            if kind == raw.FPDF_ANNOT_STRIKEOUT:
+                raw.FPDFAnnot_GetRect(annotation, box := raw.FS_RECTF())
+                about = excerpt(text_page.get_text_bounded(box.left, box.bottom, box.right, box.top))
+                contents, strikes_out = f"Struck out. {contents}", True
+            found.append(comment(author, contents, about))
         raw.FPDFPage_CloseAnnot(annotation)
-    return found
+    return Annotations(found, strikes_out)
 
 
 def _field(form: Any, widget: Any, text_page: pdfium.PdfTextPage) -> str:

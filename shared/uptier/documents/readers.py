@@ -11,7 +11,7 @@ from uptier.documents.limits import MAX_CHARS, check_limit
 from uptier.errors import RefusedError, UnreadableError
 from uptier_schemas.documents import Document
 
-READER_VERSION = 1
+READER_VERSION = 2
 """Raise it when a file would read differently, so that what was stored from it is read again."""
 
 _MAX_DETAIL_CHARS = 120

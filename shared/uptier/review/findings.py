@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 from uptier.errors import CheckError
 from uptier.review.checks.quotes import Original
-from uptier.review.checks.values import caveat, checked_value
+from uptier.review.checks.values import checked_value, yes_or_no
 from uptier.review.parts import Span
 from uptier.review.prompts import Answer
 from uptier.review.retrieval.passages import Passages
 from uptier.review.small_models import LIKELY_PASSAGES
-from uptier.tabular import truth
 from uptier_schemas.documents import Document
 from uptier_schemas.reviews import Cell, Question, Quote
 
 _SHOWN_CHARS = 200
 _MOST_QUOTES = 12
+_STRUCK = "Struck-out words or a comment are left out of the quote."
 
 
 class Finding(NamedTuple):
@@ -44,10 +44,12 @@ class Examiner:
         return Passages(self._document.text)
 
     def check(self, question: Question, answer: Answer, shown: Span, is_small_model: bool) -> Finding:
-        is_no = question.type == "yes/no" and truth(answer.value) is False
-        if answer.status == "not present" or (answer.status == "found" and is_no and not answer.quotes):
+        is_no = question.type == "yes/no" and yes_or_no(answer.value) == "No"
+        if answer.status == "found" and is_no and not answer.quotes:
             return _ABSENT
         quotes, faults = self._verify(answer.quotes, shown)
+        if answer.status == "not present":  # a small model has to copy some sentence, whatever it answers
+            return overlooked(quotes) if quotes and not is_small_model else _ABSENT
         if answer.status == "unclear":
             note = f"The model was unsure: “{answer.value[:_SHOWN_CHARS]}”" if answer.value else None
             return Finding(Cell(status="unclear", quotes=quotes, note=note), "unclear")
@@ -57,11 +59,12 @@ class Examiner:
                 raise CheckError(faults[0] if faults else "It gave no quote.")
             if is_small_model and not self._is_on_topic(question, quotes[0]):
                 raise CheckError("Its quote seems to be about something else.")
-            value, unit = checked_value(question, answer.value, texts)
+            value, unit, note = checked_value(question, answer.value, texts)
         except CheckError as error:
             note = f"The model answered “{answer.value[:_SHOWN_CHARS]}”. {error}"
             return Finding(Cell(status="needs review", quotes=quotes, note=note), "failed check")
-        note = caveat(question, answer.value, texts)
+        if any(self._original.markup.touches(quote.start, quote.end) for quote in quotes):
+            note = f"{note} {_STRUCK}" if note else _STRUCK
         return Finding(Cell(status="found", value=value, unit=unit, quotes=quotes, note=note))
 
     def _is_on_topic(self, question: Question, quote: Quote) -> bool:
@@ -81,12 +84,13 @@ class Examiner:
     def weigh(self, question: Question, findings: Sequence[Finding]) -> Finding:
         """One finding from those of the parts that were read, the likeliest first."""
         found = [each.cell for each in findings if each.cell.status == "found"]
-        if found:
+        doubted = [each for each in findings if each.doubt]
+        if found and (not doubted or any(map(settles, found))):
             return _agreed(question, found)
-        if doubted := [each for each in findings if each.doubt]:
+        if doubted:
             return doubted[0]
         if passage := self.passages.likely(question):
-            return Finding(overlooked((self._original.cite(passage.start, passage.end),)), "likely passage")
+            return overlooked((self._original.cite(passage.start, passage.end),))
         return _ABSENT
 
     def settle(self, cell: Cell, tier: str) -> Cell:
@@ -96,10 +100,14 @@ class Examiner:
         return cell.model_copy(update={"tier": tier})
 
 
-def overlooked(quotes: tuple[Quote, ...]) -> Cell:
-    return Cell(
-        status="needs review", quotes=quotes, note="The model found nothing, but this may bear on it."
-    )
+def settles(cell: Cell) -> bool:
+    """Whether the other parts of the document may go unread. A "No" may have its exception in any."""
+    return cell.status == "found" and cell.value != "No"
+
+
+def overlooked(quotes: tuple[Quote, ...]) -> Finding:
+    note = "The model found nothing, but this may bear on it."
+    return Finding(Cell(status="needs review", quotes=quotes, note=note), "likely passage")
 
 
 def _agreed(question: Question, found: Sequence[Cell]) -> Finding:

@@ -54,6 +54,8 @@ def advance(
 
 def _in_view_of(earlier: Finding | None, finding: Finding) -> Finding:
     """A passage that the lower tier has pointed to is not dropped just because the higher one saw nothing."""
-    if earlier and earlier.cell.quotes and finding.cell.status == "not present":
-        return Finding(overlooked(earlier.cell.quotes), "likely passage")
-    return finding
+    if not (earlier and earlier.cell.quotes) or finding.cell.quotes:
+        return finding
+    if finding.cell.status == "not present":
+        return overlooked(earlier.cell.quotes)
+    return finding._replace(cell=finding.cell.model_copy(update={"quotes": earlier.cell.quotes}))

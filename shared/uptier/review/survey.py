@@ -6,7 +6,7 @@ from math import ceil
 from typing import NamedTuple, TypeVar
 
 from uptier.review import prompts, small_models
-from uptier.review.findings import Examiner, Finding, no_answer
+from uptier.review.findings import Examiner, Finding, no_answer, settles
 from uptier.review.parts import SMALLEST_CHARS, Span, divide, parts_of, tokens_of
 from uptier.routing.pricing import FIVE_MINUTES, ONE_HOUR
 from uptier_schemas.decisions import Lookup
@@ -117,7 +117,7 @@ class Survey:
     def _likeliest_first(self, question: Question) -> list[Span]:
         if len(self._parts) == 1:
             return self._parts
-        best = (Span(*each[:2]) for each in self._examiner.passages.ranked(question)[:_VOTING_PASSAGES])
+        best = (Span(*each[:2]) for each in self._examiner.passages.ranked(question, _VOTING_PASSAGES))
         homes = (next((part for part in self._parts if part.covers(each)), None) for each in best)
         return list(dict.fromkeys([*filter(None, homes), *self._parts]))
 
@@ -126,8 +126,7 @@ class Survey:
         seen, order = self._seen[key], self._order[key]
         outgrown = seen.keys() & self._too_long  # it fitted with these questions, though not with others
         unread = [part for part in order if part not in seen and not any(s.covers(part) for s in outgrown)]
-        # A "No" settles nothing: another part may make an exception.
-        if any(each.cell.status == "found" and each.cell.value != "No" for each in seen.values()):
+        if any(settles(each.cell) for each in seen.values()):
             return [part for part in unread if part == order[0]]
         return unread
 

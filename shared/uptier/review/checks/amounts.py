@@ -80,7 +80,7 @@ _NOUN = re.compile(
 )
 _RESTATED = re.compile(rf" ?(?:(?:{_MONEY}|{_UNITS['%']})정? ?)?[(\[] ?(?:(?:{_MONEY}) ?)?", re.I)
 _REFERENCE = re.compile(
-    r"(?:\b(?:(?:section|article|clause|paragraph|exhibit|schedule|page)s?|annex|appendix"
+    r"(?:\b(?:(?:section|article|clause|paragraph|exhibit|schedule|page)s?|annex|appendix|(?:foot|end)note"
     r"|(?:no|cl|sec|art|para|p)\.)|§) ?(?:[\d.]+(?:\(\w+\))*,? (?:and |or |to |through )?){0,6}"
     r"(?:\d+\.)*(?:\d+(?:\([a-z]+\))*\()?\Z|(?<![가-힣])(?:제|별표|별지) ?\Z|\d조의?\Z",
     re.I,

@@ -48,6 +48,9 @@ _FORMS = [
         r"(?<![\d,.])(?P<year>(?:19|20)\d\d) ?년도?",
     )
 ]
+_COMPACT = re.compile(
+    r"(?<![\w$€£¥₩.,-])(?P<year>(?:19|20)\d\d)(?P<month>\d\d)(?P<day>\d\d)(?![\da-zA-Z-]|[.,]\d| ?원)"
+)
 
 
 class Day(NamedTuple):
@@ -86,6 +89,13 @@ def dates_in(text: str) -> tuple[list[Written], str]:
     for form in _FORMS:
         text = form.sub(take, text)
     return sorted(found, key=lambda written: written.start), text
+
+
+def compact_dates(text: str) -> Iterator[Written]:
+    """Such as 20210601. It may as well be an amount, so `dates_in` leaves it alone."""
+    for match in _COMPACT.finditer(text):
+        if day := _readings(match.groupdict())[0]:
+            yield Written(match[0], match.start(), (day,))
 
 
 def with_years(dates: list[Written]) -> Iterator[Written]:

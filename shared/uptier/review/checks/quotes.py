@@ -9,6 +9,7 @@ from uptier.errors import CheckError
 from uptier.review.checks.clauses import Clauses
 from uptier.review.checks.furniture import Span, blanked, furniture_of
 from uptier.review.checks.locating import Index
+from uptier.review.checks.markup import Markup
 from uptier.review.checks.search import Search
 from uptier.review.checks.sentences import Sentences
 from uptier.review.checks.spelling import key_of
@@ -43,7 +44,7 @@ class Original:
             raise CheckError("The quote has no words in it.")
         size = len(self._document.text)
         low, high = (min(max(place, 0), size) for place in within or (0, size))
-        search = Search(self._index, self._sentences, self._document.text, self._body)
+        search = Search(self._index, self._sentences, self.markup, self._document.text, self._body)
         # The dots may be the document's own.
         spans = search.best([quote], (low, high)) if len(pieces) > 1 else None
         spans = spans or search.best(pieces, (low, high))
@@ -68,7 +69,8 @@ class Original:
         else:
             first, last, words = self._sentences_around(*_trimmed(self._body, start, end))
             # What was quoted is shown, even if it was taken for a running header or footer.
-            words = f"{document.text[start:first]} {words} {document.text[last:end]}"
+            operative = self.markup.operative
+            words = f"{operative[start:first]} {words} {operative[last:end]}"
             first, last = min(first, start), max(last, end)
         page, last_page = (
             bisect_right(document.page_starts, place) for place in (first, max(first, last - 1))
@@ -109,8 +111,13 @@ class Original:
         return first, last, f"{'… ' if opening is None else ''}{words}{' …' if closing is None else ''}"
 
     @cached_property
+    def markup(self) -> Markup:
+        return Markup(self._document.text)
+
+    @cached_property
     def _furniture(self) -> list[Span]:
-        return furniture_of(self._document)
+        """Markup too is something that a quote may pass over, and that is no part of a sentence."""
+        return self.markup.beside(furniture_of(self._document))
 
     @cached_property
     def _body(self) -> str:

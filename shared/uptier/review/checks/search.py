@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 from uptier.review.checks.furniture import Span
 from uptier.review.checks.headings import is_contents_entry
 from uptier.review.checks.locating import Index
+from uptier.review.checks.markup import Markup
 from uptier.review.checks.sentences import Sentences
 from uptier.review.checks.spelling import key_of
 from uptier.review.checks.tokens import CONTEXT, difference, hides_something
@@ -22,9 +24,10 @@ class Search:
 
     index: Index
     sentences: Sentences
+    markup: Markup
     text: str
     body: str
-    """The text with its furniture blanked."""
+    """The text with its furniture and markup blanked."""
     fault: str | None = None
     """What to report if no place will do."""
     tried: int = 0
@@ -64,17 +67,24 @@ class Search:
                 self.fault = "The quote is too short to tell where it stands."
                 return
             start, end = stretches[0][0], stretches[-1][1]
-            before = self._beside(start, -1)
-            source = " ".join(self.text[first:last] for first, last in stretches)
-            if fault := difference(piece, before, source, self._beside(end, 1)):
+            before, source, after = self._beside(start, -1), self._joined(stretches), self._beside(end, 1)
+            if fault := self.markup.fault(stretches) or difference(piece, before, source, after):
                 self.fault = self.fault or fault
             else:
                 yield start, end
 
+    def _joined(self, stretches: list[Span]) -> str:
+        """With the signs between them, such as the $ that opens a page."""
+        source = self.text[slice(*stretches[0])]
+        for (_, last), (first, end) in pairwise(stretches):
+            source += self.body[last:first] + self.text[first:end]
+        return source
+
     def _beside(self, edge: int, side: int) -> str:
         """The words before (-1) or after (1) a quote, even if a page ends in between."""
         low, high = sorted((edge, max(0, edge + side * _PAGE_BREAK)))
-        in_furniture = self.text[edge - 1 : edge + 1] != self.body[edge - 1 : edge + 1]
-        outward = (self.text if in_furniture else self.body)[low:high][::side]
+        text = self.markup.operative
+        in_furniture = text[edge - 1 : edge + 1] != self.body[edge - 1 : edge + 1]
+        outward = (text if in_furniture else self.body)[low:high][::side]
         words = outward.lstrip()
         return ((" " if words != outward else "") + words[:CONTEXT])[::side]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from uptier.errors import CheckError
 from uptier.review.checks.amounts import DOLLAR_CODES, DOLLARS, Amount, amounts_in, implied_in
-from uptier.review.checks.dates import Day, Written, dates_in, reached_from, with_years
+from uptier.review.checks.dates import Day, Written, compact_dates, dates_in, reached_from, with_years
 from uptier.review.checks.spelling import plain
 from uptier_schemas.reviews import Question
 
@@ -21,29 +21,26 @@ _YES_NO = re.compile(
     re.I,
 )
 _LIST_NUMBER = re.compile(r"(?:^|(?<=[;:,.] )|(?<=and )|(?<=or ))(?:\(?\d\d?\)|\d\d?\.)(?= \S)")
+_NUMBERING = re.compile(
+    r"(?:^|(?<=[.;)] ))(?:(?P<label>\(\d\d?\)(?= ?[^\W\d])|\d\d?(?:\.\d\d?)*[.)](?= \D))"
+    r"|\d\d?(?:\.\d\d?)+(?= [A-Z가-힣\"“(]))"
+)
 
 
-class _Checked(NamedTuple):
+class Checked(NamedTuple):
     value: str
     unit: str | None = None
     caveat: str | None = None
+    """What a reader should know: that its quote can be read in another way too."""
 
 
-def checked_value(question: Question, value: str, quotes: Sequence[str]) -> tuple[str, str | None]:
+def yes_or_no(value: str) -> str | None:
+    word = _YES_NO.match(plain(unicodedata.normalize("NFC", value)))
+    return word and ("Yes" if word["yes"] else "No")
+
+
+def checked_value(question: Question, value: str, quotes: Sequence[str]) -> Checked:
     """The value and unit as a `Cell` holds them, or a `CheckError` that says what is wrong."""
-    checked = _check(question, value, quotes)
-    return checked.value, checked.unit
-
-
-def caveat(question: Question, value: str, quotes: Sequence[str]) -> str | None:
-    """What a reader should know of a value that passes: that its quote can be read in another way too."""
-    try:
-        return _check(question, value, quotes).caveat
-    except CheckError:
-        return None
-
-
-def _check(question: Question, value: str, quotes: Sequence[str]) -> _Checked:
     value = unicodedata.normalize("NFC", value).strip()
     if not value:
         raise CheckError("The answer is empty.")
@@ -51,11 +48,11 @@ def _check(question: Question, value: str, quotes: Sequence[str]) -> _Checked:
         raise CheckError(f"The answer is longer than {MAX_VALUE_CHARS:,} characters.")
     match question.type:
         case "yes/no":
-            if not (word := _YES_NO.match(plain(value))):
+            if not (word := yes_or_no(value)):
                 raise CheckError(f"The answer {_shown(value)} is neither yes nor no.")
-            return _Checked("Yes" if word["yes"] else "No")
+            return Checked(word)
         case "choice":
-            return _Checked(_choice(value, question.choices))
+            return Checked(_choice(value, question.choices))
         case "date":
             return _date(value, _Evidence(quotes))
         case "number":
@@ -73,8 +70,8 @@ class _Evidence:
     @cached_property
     def _read(self) -> tuple[list[Written], list[Amount]]:
         dates, rest = dates_in(self.text)
-        amounts = amounts_in(rest)
-        return list(with_years(dates)), [*amounts, *implied_in(rest, amounts)]
+        amounts = _apart_from_numbering(amounts_in(rest), rest)
+        return [*with_years(dates), *compact_dates(rest)], [*amounts, *implied_in(rest, amounts)]
 
     @cached_property
     def _reached(self) -> list[tuple[Written, set[Day]]]:
@@ -121,11 +118,24 @@ class _Evidence:
     def doubt_about(self, wanted: Amount, source: Amount) -> str | None:
         if source.unit == DOLLARS and wanted.unit in DOLLAR_CODES and wanted.unit != "USD":
             return f"The quoted text does not say that its dollars are {wanted.unit}."
+        if wanted.unit and not source.unit:
+            return f"The quoted text gives no unit or scale for {_decimal(source.value)}."
         for amount in self._read[1]:
             if amount.restates is not None and source.value in (amount.value, amount.restates):
                 words, digits = _decimal(amount.restates), _decimal(amount.value)
                 return f"The document says {words} in words but {digits} in digits."
         return None
+
+
+def _apart_from_numbering(amounts: list[Amount], text: str) -> list[Amount]:
+    """The 3 of "3. Term" is no amount. "2.5 Percent" only looks like a clause's number."""
+    numbering = {place: each for each in _NUMBERING.finditer(text) for place in range(*each.span())}
+    return [
+        amount._replace(unit=None, reference=True)
+        if (number := numbering.get(amount.start)) and (number["label"] or not amount.unit)
+        else amount
+        for amount in amounts
+    ]
 
 
 def _among(wanted: Written, sources: list[tuple[Written, set[Day]]]) -> list[tuple[Day, Written]]:
@@ -148,15 +158,16 @@ def _choice(value: str, choices: Sequence[str]) -> str:
     raise CheckError(f"The answer {_shown(value)} is not one of the choices.")
 
 
-def _date(value: str, evidence: _Evidence) -> _Checked:
-    dates = [written for written in dates_in(plain(value))[0] if written.readings[0].whole]
+def _date(value: str, evidence: _Evidence) -> Checked:
+    spelt, rest = dates_in(plain(value))
+    dates = [written for written in (*spelt, *compact_dates(rest)) if written.readings[0].whole]
     if len({written.readings for written in dates}) != 1:
         raise CheckError(f"The answer {_shown(value)} is not one whole date.")
     day, note = evidence.source_of_date(dates[0])
-    return _Checked(str(day.whole), caveat=note)
+    return Checked(str(day.whole), caveat=note)
 
 
-def _number(value: str, evidence: _Evidence) -> _Checked:
+def _number(value: str, evidence: _Evidence) -> Checked:
     text = dates_in(plain(value))[1]
     amounts = [amount for amount in amounts_in(text) if not amount.reference]
     if not amounts or not all(map(amounts[0].agrees_with, amounts)):
@@ -166,10 +177,10 @@ def _number(value: str, evidence: _Evidence) -> _Checked:
     unit = wanted.unit or source.unit or wanted.noun
     if unit == DOLLARS:
         unit = source.unit if source.unit in DOLLAR_CODES else "USD"
-    return _Checked(_decimal(wanted.value), unit, evidence.doubt_about(wanted, source))
+    return Checked(_decimal(wanted.value), unit, evidence.doubt_about(wanted, source))
 
 
-def _text(value: str, evidence: _Evidence) -> _Checked:
+def _text(value: str, evidence: _Evidence) -> Checked:
     dates, rest = dates_in(plain(value))
     notes = [evidence.source_of_date(written)[1] for written in dates if written.readings[0].month]
     rest = _LIST_NUMBER.sub(lambda match: " " * len(match[0]), rest)
@@ -186,7 +197,7 @@ def _text(value: str, evidence: _Evidence) -> _Checked:
     for written in dates:
         if not written.readings[0].month and not evidence.mentions(Decimal(written.readings[0].year or 0)):
             raise CheckError(f"The year {written.text} is not in the quoted text.")
-    return _Checked(value, caveat=next(filter(None, notes), None))
+    return Checked(value, caveat=next(filter(None, notes), None))
 
 
 def _decimal(number: Decimal) -> str:

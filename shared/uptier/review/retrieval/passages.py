@@ -50,12 +50,12 @@ class Passages:
         self._under, self._headings = np.array(under, np.intp), len(headings)
         self._sizes = (self._ends - self._starts + 100) / (_USUAL_CHARS + 100)
 
-    def ranked(self, question: Question) -> list[Passage]:
-        """All of them, best first. They do not overlap, and leave out only white space."""
+    def ranked(self, question: Question, most: int | None = None) -> list[Passage]:
+        """Best first. They do not overlap, and all together leave out only white space."""
         if not len(self._starts):
             return []
         scores = self._scores(query_of(question, self._thesaurus))
-        order = (-scores).argsort(kind="stable")
+        order = (-scores).argsort(kind="stable")[:most]
         columns = (column[order].tolist() for column in (self._starts, self._ends, scores))
         return list(map(Passage._make, zip(*columns, strict=True)))
 
