@@ -88,6 +88,7 @@ def test_s3_objects_are_listed_and_then_fetched(monkeypatch):
 
         found = find_sources(["s3://work/deals", "s3://work/deals/10.txt"])
         first, second, big = read_all(found)
+        assert names("s3://work/deals", exclude=["S3://work/deals/big.txt"]) == ["9 계약.txt", "10.txt"]
         with pytest.raises(NotFoundError):
             names("s3://work/deal")
 

@@ -32,13 +32,14 @@ def test_an_expired_or_overloaded_request_goes_again_and_a_refused_one_fails_alo
 
 def test_cancelling_stops_the_batch_and_releases_what_was_reserved(world):
     world.sim.batches.held = True
-    review = world.client(honest(RIGHT)).review(write(world), QUESTIONS, economy=True)
+    client = world.client(honest(RIGHT))
+    review = client.review(write(world), QUESTIONS, economy=True)
     eventually(lambda: world.sim.batches.all)
-    assert review.progress().cost_usd > 0
+    assert client.runs()[0].cost_usd > review.progress().cost_usd == 0
 
     review.cancel()
 
-    eventually(lambda: review.progress().cost_usd == 0)
+    eventually(lambda: client.runs()[0].cost_usd == 0)
     assert [each.is_cancelled for each in world.sim.batches.all.values()] == [True]
 
 

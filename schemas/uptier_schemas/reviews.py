@@ -17,6 +17,7 @@ Said = Literal["found", "not present", "unclear"]
 """What a model may say. Only a check can say that a cell needs review."""
 CellStatus = Literal[Said, "needs review"]
 ReviewStatus = Literal["running", "waiting", "succeeded", "failed", "cancelled"]
+WaitsFor = Literal["budget", "daily_budget", "files"]
 
 
 class Question(Contract):
@@ -42,7 +43,7 @@ class ReviewJob(Contract):
     economy: bool = False
     priority: int = Field(-10, ge=-1000, le=1000)
     budget_usd: Usd | None = None
-    exclude: list[Path] = []
+    exclude: list[str | Path] = []
     """Files that are no documents, though they lie among them."""
 
 
@@ -86,13 +87,16 @@ class ReviewProgress(Contract):
     status: ReviewStatus
     message: str | None
     """Why it waits or has failed."""
+    waits_for: WaitsFor | None = None
     documents: int
+    sample_of: int | None = None
+    """If its documents are a sample, how many they were drawn from."""
     documents_read: int
     documents_done: int
     """Those with nothing left to do, the unreadable included."""
     unreadable: int
     cost_usd: Money
-    """Of the cells that no other review had paid for."""
+    """Of the cells that no other review had paid for. A call counts once it is over."""
     budget_usd: Money
     created_at: datetime
 

@@ -27,15 +27,14 @@ class Source:
     """An absolute path, or `s3://bucket/key`."""
 
 
-def find_sources(places: Sequence[Place], exclude: Collection[Path] = ()) -> list[Source]:
+def find_sources(places: Sequence[Place], exclude: Collection[Place] = ()) -> list[Source]:
     """In the order of `places`, and within each as a file manager sorts: 2 before 10."""
-    seen = {os.path.realpath(path.expanduser()) for path in exclude}
+    seen = set(map(_identity, exclude))
     sources = list[Source]()
     for place in places:
         found = list[Source]()
         for source in _objects(str(place)) if is_s3(place) else _files(place):
-            identity = source.place if is_s3(source.place) else os.path.realpath(source.place)
-            if identity not in seen:
+            if (identity := _identity(source.place)) not in seen:
                 seen.add(identity)
                 found.append(source)
             if len(sources) + len(found) > MAX_DOCUMENTS:
@@ -44,6 +43,10 @@ def find_sources(places: Sequence[Place], exclude: Collection[Path] = ()) -> lis
     if not sources:
         raise NotFoundError(f"There are no documents in {', '.join(map(str, places)) or 'an empty list'}.")
     return _named_apart(sources)
+
+
+def _identity(place: Place) -> str:
+    return f"s3{str(place)[2:]}" if is_s3(place) else os.path.realpath(Path(place).expanduser())
 
 
 def _objects(place: str) -> Iterator[Source]:

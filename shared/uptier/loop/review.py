@@ -30,8 +30,7 @@ from uptier_schemas.messages import AssistantMessage, Reply, ToolCall, Usage, Us
 from uptier_schemas.reviews import Question
 from uptier_schemas.snapshot import DELEGATE
 
-_LOOKUPS_AT_ONCE = 20
-_BATCHED_LOOKUPS_AT_ONCE = 1000
+_FEWEST_AT_ONCE, _MOST_AT_ONCE = 20, 1000
 
 
 def review(situation: Situation, database: Database) -> Work:
@@ -55,7 +54,8 @@ def review(situation: Situation, database: Database) -> Work:
         return Work(Finish(done, wanted_higher=wanted_higher), cells=cells)
     agent = readers.READERS[lookups[0].tier != rungs[0].rank]
     is_batched = situation.snapshot.tiers[lookups[0].tier].batched
-    lookups = lookups[: _BATCHED_LOOKUPS_AT_ONCE if is_batched else _LOOKUPS_AT_ONCE]
+    # Each of these steps goes over the whole document, so a long reading takes ever more lookups at a time.
+    lookups = lookups[:_MOST_AT_ONCE][: None if is_batched else max(_FEWEST_AT_ONCE, len(exchanges) // 2)]
     return Work(_delegate(situation, agent, lookups, reading.questions), cells=cells)
 
 

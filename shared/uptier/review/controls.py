@@ -17,7 +17,7 @@ from uptier.errors import RefusedError
 from uptier.intake import parse_job
 from uptier.ladder import build_ladder
 from uptier.link import Link
-from uptier.places import Place, is_s3
+from uptier.places import Place
 from uptier.review import estimate, intake, readers, table
 from uptier.review.export import export
 from uptier.review.questions import load_questions
@@ -43,7 +43,7 @@ class Options(TypedDict, total=False):
     economy: bool
     priority: int
     budget_usd: Amount | None
-    exclude: Sequence[Path]
+    exclude: Sequence[Place]
 
 
 class Reviews:
@@ -66,11 +66,12 @@ class Reviews:
         stored = stored._replace(budget_usd=limit_usd)
         run(reviews.save, stored, [each.name for each in sources])
         review = self.get(stored.id)
-        review._resume(limit_usd)
+        stopped = review._stopped_runs()
         on_read(review)
         for files in intake.stored_files(self._link.database, stored.owner, sources):
-            run(intake.enlist, stored, standing, job.priority, files)
-            self._link.dispatch([])
+            awaited = run(intake.enlist, stored, standing, job.priority, files)
+            review._resume(stopped & awaited, limit_usd)
+            stopped -= awaited
             on_read(review)
         return review
 
@@ -82,7 +83,7 @@ class Reviews:
         seen, unreadable, cells, first_usd, second_usd = set[str](), 0, 0, Decimal(0), Decimal(0)
         for files in intake.stored_files(self._link.database, stored.owner, sources):
             unreadable += sum(not each.document_id for each in files)
-            fresh = {each.document_id for each in files if each.document_id} - seen
+            fresh = intake.documents_of(files) - seen
             seen |= fresh
             for document_id, (answered, under_way) in run(reviews.coverage, stored, fresh).items():
                 if missing := [each for key, each in asked.items() if key not in {*answered, *under_way}]:
@@ -117,15 +118,19 @@ class Reviews:
         except ValidationError as error:
             raise RefusedError(explain(error, ReviewJob, "option")) from None
         asked = [(readers.key_of(each), each) for each in load_questions(questions)]
-        is_file = isinstance(questions, str | Path) and not is_s3(questions)
-        exclude = [*job.exclude, *([Path(str(questions))] if is_file else [])]
+        exclude = [*job.exclude, *([questions] if isinstance(questions, str | Path) else [])]
         sources = find_sources([places] if isinstance(places, str | Path) else list(places), exclude=exclude)
+        sample_of = None
         if job.sample and job.sample < len(sources):  # spread out, since neighbours are often alike
+            sample_of = len(sources)
             sources = [sources[number * len(sources) // job.sample] for number in range(job.sample)]
         local_only = job.local_only or self._config.keeps_local(self._tenant)
         standing = readers.standing_for(self._config, job.tier, local_only, job.economy)
-        what = (self._tenant, job.user or "", readers.identity(standing), to_json(asked).decode())
-        review_id = f"rev_{digest(what, [(each.name, each.place) for each in sources])[:16]}"
+        what = (self._tenant, job.user or "", readers.identity(standing), to_json(asked).decode(), sample_of)
+        # Runs keep the terms that they began with, so other terms make another review.
+        # A path need not be UTF-8.
+        terms, listed = (job.economy, local_only), [ascii((each.name, each.place)) for each in sources]
+        review_id = f"rev_{digest(what, terms, listed)[:16]}"
         return job, sources, standing, reviews.Review(review_id, *what)
 
 
@@ -178,19 +183,26 @@ class Review:
         """Go on with the documents whose runs have failed or are out of money."""
         given_usd = parse_job({"task": "-", "budget_usd": budget_usd}).budget_usd
         self._link.require("own-workers")
-        self._resume(self._link.database.run(budgets.set_limit, self.id, given_usd, Decimal(0)))
+        run = self._link.database.run
+        limit_usd = run(budgets.set_limit, self.id, given_usd, Decimal(0))
+        self._resume(self._stopped_runs() & run(intake.still_awaited, self._stored), limit_usd)
 
     def cancel(self) -> None:
         """The cells that are answered stay."""
-        self._for_each_run(False, controls.cancel)
+        open_runs = self._link.database.run(reviews.open_runs, self.id, only_stopped=False)
+        self._for_each(open_runs, controls.cancel)
 
-    def _resume(self, budget_usd: Decimal) -> None:
+    def _stopped_runs(self) -> set[str]:
+        """Only those that a file awaits are worth going on with: the rest would pay for a cell twice."""
+        return set(self._link.database.run(reviews.open_runs, self.id, only_stopped=True))
+
+    def _resume(self, run_ids: Iterable[str], budget_usd: Decimal) -> None:
         mend = partial(readers.mended, ladder=build_ladder(self._config))
-        self._for_each_run(True, partial(controls.retry, budget_usd=budget_usd, mend=mend, insist=True))
+        self._for_each(run_ids, partial(controls.retry, budget_usd=budget_usd, mend=mend, insist=True))
 
-    def _for_each_run(self, only_stopped: bool, act: Callable[..., Any]) -> None:
+    def _for_each(self, run_ids: Iterable[str], act: Callable[..., Any]) -> None:
         database, woken = self._link.database, list[Ready]()
-        for run_id in database.run(reviews.open_runs, self.id, only_stopped=only_stopped):
+        for run_id in run_ids:
             with suppress(RefusedError):  # it has ended, or another command got there first
                 woken += database.run(act, self._stored.tenant, run_id) or []
         self._link.dispatch(woken)

@@ -1,6 +1,7 @@
 """Turn files and questions into runs, for just the cells that nobody has paid for yet."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
 from time import monotonic
 
 from uptier.documents.processes import read_all
@@ -23,11 +24,12 @@ _NO_CAP = 2**31 - 1  # its calls are bounded by its parts and questions
 
 def stored_files(database: Database, owner: Owner, sources: Sequence[Source]) -> Iterator[list[File]]:
     """Read and store the documents, and give them a few at a time. A file seen before is not parsed again."""
-    known: dict[str, str | None] = {}
+    known: dict[str, str] = {}
 
     def is_known(source: str) -> bool:
-        known[source] = known.get(source) or database.run(documents.read_from, owner, source)
-        return bool(known[source])
+        if source not in known and (document_id := database.run(documents.read_from, owner, source)):
+            known[source] = document_id
+        return source in known
 
     files, began = list[File](), monotonic()
     for position, each in enumerate(read_all(sources, is_known)):
@@ -53,17 +55,18 @@ def in_order(review: Review) -> list[str]:
 
 def enlist(
     connection: Connection, review: Review, standing: Standing, priority: int, files: Iterable[File]
-) -> None:
-    """Give each file a run for the questions that are neither answered nor under way."""
+) -> set[str]:
+    """Give each file a run for the questions that are neither answered nor under way.
+
+    Returns the runs that the files await.
+    """
     terms = Terms("review", standing.pin, _NO_CAP, _NO_CAP, _NO_CAP, review.budget_usd, review.id)
     files, keys = list(files), in_order(review)
     entries, new = [], []
     with connection.transaction():
         submission = Submission(connection, review.tenant, lambda _: standing.snapshot, lambda *_: terms)
         submission.take_turn()  # or two commands at once would both pay
-        covered = reviews.coverage(
-            connection, review, {each.document_id for each in files if each.document_id}
-        )
+        covered = reviews.coverage(connection, review, documents_of(files))
         for place, file in enumerate(files):
             if not file.document_id:
                 continue
@@ -80,3 +83,25 @@ def enlist(
             submission.add(entries)
             reviews.add_readings(connection, review, new)
         reviews.set_files(connection, review.id, files)
+    return {run_id for file in files for run_id in file.awaits}
+
+
+def still_awaited(connection: Connection, review: Review) -> set[str]:
+    """The runs that its files await, now that other reviews may have answered or taken up their questions."""
+    keys, awaited = set(in_order(review)), set[str]()
+    for first in count(0, _FILES_AT_ONCE):
+        if not (files := reviews.files(connection, review.id, first, _FILES_AT_ONCE)):
+            break
+        files = [each for each in files if each.awaits]
+        covered = reviews.coverage(connection, review, documents_of(files))
+        for place, file in enumerate(files):
+            answered, under_way = covered[file.document_id or ""]
+            if (unanswered := keys - answered) <= under_way.keys():
+                files[place] = file._replace(awaits=sorted({under_way[key] for key in unanswered}))
+            awaited.update(files[place].awaits)
+        reviews.set_files(connection, review.id, files)
+    return awaited
+
+
+def documents_of(files: Iterable[File]) -> set[str]:
+    return {each.document_id for each in files if each.document_id}

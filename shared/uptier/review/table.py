@@ -4,21 +4,23 @@ from collections.abc import Iterator
 from itertools import count
 from typing import get_args
 
-from uptier.review.intake import in_order
+from uptier.review.intake import documents_of, in_order
 from uptier.store import reviews
 from uptier.store.database import Database
 from uptier.store.query import Connection
 from uptier.store.readings import parse_questions
 from uptier.store.reviews import Review, Tally
-from uptier_schemas.reviews import Cell, CellStatus, ReviewProgress, ReviewReport, ReviewStatus, Row
+from uptier_schemas.reviews import Cell, CellStatus, ReviewProgress, ReviewReport, ReviewStatus, Row, WaitsFor
 
 _CELLS_AT_ONCE = 5000
 _UNREAD = Cell(status="needs review")
+_WAITS: dict[str, WaitsFor] = {"budget": "budget", "daily_budget": "daily_budget", "unread": "files"}
 
 
 def progress(connection: Connection, review: Review) -> ReviewProgress:
     tally = reviews.tally(connection, review.id)
     status, message = _status(tally)
+    waits_for = next((wait for standing, wait in _WAITS.items() if standing in tally), None)
 
     def files(*standings: str) -> int:
         return sum(tally[each].files for each in standings if each in tally)
@@ -28,7 +30,9 @@ def progress(connection: Connection, review: Review) -> ReviewProgress:
         id=review.id,
         status=status,
         message=message,
+        waits_for=waits_for if status == "waiting" else None,
         documents=files(*tally),
+        sample_of=review.sample_of,
         documents_read=files(*tally) - files("unread"),
         documents_done=files("done", "unreadable"),
         unreadable=files("unreadable"),
@@ -43,14 +47,17 @@ def _status(tally: dict[str, Tally]) -> tuple[ReviewStatus, str | None]:
         return "running", None
     if "batched" in tally:
         return "running", "Its calls are in Message Batches, which usually take under an hour."
-    for status in ("failed", "waiting", "cancelled"):
-        if status in tally:
-            return status, tally[status].message
+    if "failed" in tally:
+        return "failed", tally["failed"].message
+    for standing in reviews.MONEY:
+        if standing in tally:
+            return "waiting", tally[standing].message
+    if "cancelled" in tally:
+        return "cancelled", None
     if "unread" in tally:
-        return (
-            "waiting",
-            "Some files are not read yet. If the command that reads them has ended, run it again.",
-        )
+        return "waiting", "Some files are not read yet."
+    if tally.keys() == {"unreadable"}:
+        return "failed", "None of its files could be read."
     return "succeeded", None
 
 
@@ -68,9 +75,8 @@ def rows(database: Database, review: Review) -> Iterator[Row]:
     for first in count(0, page):
         if not (files := database.run(reviews.files, review.id, first, page)):
             return
-        found = database.run(
-            reviews.cells_of, review, keys, {each.document_id for each in files if each.document_id}
-        )
+        found = database.run(reviews.cells_of, review, keys, documents_of(files))
+        errors = database.run(reviews.errors_of, {run_id for each in files for run_id in each.awaits})
         for file in files:
             bodies = found.get(file.document_id or "", {})
             missing = _UNREAD if file.problem and not file.document_id else None
@@ -78,4 +84,9 @@ def rows(database: Database, review: Review) -> Iterator[Row]:
                 question.name: Cell.model_validate_json(bodies[key]) if key in bodies else missing
                 for key, question in questions
             }
-            yield Row(file=file.name, problem=file.problem, cells=cells)
+            problems = [file.problem]
+            if None in cells.values():
+                problems += [f"Its review failed. {errors[each]}" for each in file.awaits if each in errors][
+                    :1
+                ]
+            yield Row(file=file.name, problem=" ".join(filter(None, problems)) or None, cells=cells)

@@ -17,6 +17,7 @@ class Reading(NamedTuple):
     document: Document
     questions: dict[str, Question]
     answered: set[str]
+    """By this run, or by another while this one had stopped."""
 
 
 @lru_cache(maxsize=32)
@@ -40,14 +41,16 @@ def _of_run(*columns: Any) -> Select[*tuple[Any, ...]]:
 
 @Query
 def _load() -> Statement:
-    answered = select(func.json_agg(cells.c.question)).where(cells.c.run_id == arg("run_id"))
+    alike = readings.alias("alike")
+    same = (alike.c[name] == readings.c[name] for name in ("document_id", "tenant", "user_id", "reader"))
+    answered = select(func.json_agg(cells.c.question)).where(cells.c.run_id == alike.c.run_id, *same)
     asked = select(reviews.c.questions).join_from(runs, reviews, runs.c.review_id == reviews.c.id)
     return _of_run(
         documents.c.text,
         documents.c.layout,
         readings.c.questions.label("keys"),
         asked.where(runs.c.id == arg("run_id")).scalar_subquery().label("questions"),
-        answered.scalar_subquery().label("answered"),
+        answered.correlate(readings).scalar_subquery().label("answered"),
     )
 
 

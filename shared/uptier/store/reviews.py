@@ -27,11 +27,12 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import Insert, distinct_on, insert
 
 from uptier.errors import NotFoundError
+from uptier.store import ledger
 from uptier.store.documents import Owner
 from uptier.store.query import Connection, Query, Statement, arg, as_records, records
-from uptier.store.tables import budgets, cells, readings, review_files, reviews, runs, steps
+from uptier.store.tables import budgets, calls, cells, readings, review_files, reviews, runs, steps
 
-_MONEY = ("budget", "daily_budget")
+MONEY = ("budget", "daily_budget")
 
 
 class Review(NamedTuple):
@@ -41,6 +42,7 @@ class Review(NamedTuple):
     reader: str
     """Stands for the models that answer, and their instructions."""
     questions: str
+    sample_of: int | None = None
     created_at: datetime | None = None
     budget_usd: Decimal = Decimal(0)
 
@@ -62,11 +64,11 @@ class File(NamedTuple):
 class Coverage(NamedTuple):
     answered: set[str]
     under_way: dict[str, str]
-    """The run that will answer each question."""
+    """The run that will answer each question: one that is going, before one that has stopped."""
 
 
 class Tally(NamedTuple):
-    """The files that stand in one way: unread, unreadable, done, or as the run that they await."""
+    """The files that stand in one way: unread, unreadable, done, or as their run or its wait."""
 
     standing: str
     files: int
@@ -76,7 +78,7 @@ class Tally(NamedTuple):
 @Query
 def _save() -> Insert:
     fields = {name: arg(name) for name in ("id", "tenant", "user_id", "reader", "questions")}
-    return insert(reviews).values(fields).on_conflict_do_nothing()
+    return insert(reviews).values({**fields, "sample_of": arg("sample_of", Integer)}).on_conflict_do_nothing()
 
 
 @Query
@@ -144,6 +146,7 @@ def _readings() -> Statement:
             *readings.c["document_id", "run_id", "questions"],
             answered.correlate(readings).scalar_subquery().label("answered"),
             goes_on.label("goes_on"),
+            is_stopped.label("is_stopped"),
         )
         .join_from(readings, runs)
         .where(_is_reading_of(asked.c.document_id))
@@ -151,7 +154,7 @@ def _readings() -> Statement:
         .offset(0)
         .lateral()
     )
-    return select(found).join_from(asked, found, true())
+    return select(found).join_from(asked, found, true()).order_by(found.c.is_stopped.desc())
 
 
 def coverage(connection: Connection, review: Review, document_ids: Collection[str]) -> dict[str, Coverage]:
@@ -199,7 +202,7 @@ def set_files(connection: Connection, review_id: str, files: Sequence[File]) -> 
 @Query
 def _files() -> Statement:
     return (
-        select(*review_files.c[File._fields[:-1]])
+        select(*review_files.c[File._fields])
         .where(review_files.c.review_id == arg("id"), review_files.c.position >= arg("first", Integer))
         .order_by(review_files.c.position)
         .limit(arg("count", Integer))
@@ -207,7 +210,8 @@ def _files() -> Statement:
 
 
 def files(connection: Connection, review_id: str, first: int, count: int) -> list[File]:
-    return [File(*row) for row in _files(connection, id=review_id, first=first, count=count)]
+    rows = _files(connection, id=review_id, first=first, count=count)
+    return [File(*row)._replace(awaits=orjson.loads(row.awaits)) for row in rows]
 
 
 def _cells_of(document_id: ColumnElement[Any], *columns: ColumnElement[Any]) -> Any:
@@ -264,11 +268,12 @@ def _awaited() -> Any:
 def _tally() -> Statement:
     awaited = _awaited()
     standing = case(
-        ((runs.c.status == "waiting") & ~_waits_for(*_MONEY), "batched"),
+        *(((runs.c.status == "waiting") & _waits_for(reason), reason) for reason in MONEY),
+        (runs.c.status == "waiting", "batched"),
         (runs.c.status == "queued", "running"),
         else_=runs.c.status,
     )
-    why = select(steps.c.note).where(steps.c.run_id == runs.c.id, steps.c.wait_reason.in_(_MONEY)).limit(1)
+    why = select(steps.c.note).where(steps.c.run_id == runs.c.id, steps.c.wait_reason.in_(MONEY)).limit(1)
     message = case((runs.c.status == "waiting", why.correlate(runs).scalar_subquery()), else_=runs.c.error)
     unfinished = (
         select(standing.label("standing"), message.label("message"))
@@ -297,11 +302,24 @@ def tally(connection: Connection, review_id: str) -> dict[str, Tally]:
 
 
 @Query
+def _errors() -> Statement:
+    asked = records("asked", runs.c.id)
+    return select(runs.c.id, runs.c.error).where(runs.c.id == asked.c.id, runs.c.status == "failed")
+
+
+def errors_of(connection: Connection, run_ids: Collection[str]) -> dict[str, str]:
+    """For those that have failed."""
+    return dict(_errors(connection, asked=as_records([{"id": each} for each in run_ids])))
+
+
+@Query
 def _cost() -> Statement:
-    return select(func.coalesce(func.sum(runs.c.cost_usd), 0)).where(runs.c.review_id == arg("id"))
+    total = select(func.coalesce(func.sum(calls.c.cost_usd), 0)).join_from(runs, calls)
+    return total.where(runs.c.review_id == arg("id"), ~ledger.is_under_way())
 
 
 def cost_usd(connection: Connection, review_id: str) -> Decimal:
+    """Without what is reserved for calls under way, which is many times what they will cost."""
     return Decimal(_cost(connection, id=review_id)[0][0])
 
 

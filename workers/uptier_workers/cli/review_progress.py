@@ -17,6 +17,11 @@ from uptier_workers.cli.output import one_line, say, say_json, tell, usd
 
 _LINE_EVERY_SECONDS = 30  # where there is no terminal to draw on
 _WIDTH = 200
+_ADVICE = {
+    "budget": "Run the same `uptier review` command with a larger --budget: nothing is paid for twice.",
+    "daily_budget": "It goes on by itself at midnight, or once `uptier budget USD` raises the day's limit.",
+    "files": "If the `uptier review` command that reads them has ended, run it again.",
+}
 
 
 class Bar:
@@ -119,12 +124,18 @@ def _remarks(report: ReviewReport, out: str | None) -> list[str]:
     ]
     if out:
         lines.append(f"The table is in {out}.")
+    if report.sample_of:
+        lines.append(
+            f"It is a sample of {report.sample_of:,} documents. The full review will reuse its cells."
+        )
     if report.unreadable:
         lines.append(f"Files that could not be read: {report.unreadable:,}. Their rows say why.")
     if report.message:
         lines.append(report.message)
     if report.status == "failed":
-        lines.append(f"Once that is mended, the same command or `uptier reviews retry {report.id}` goes on.")
-    if report.status == "waiting" and report.documents_read == report.documents:
-        lines.append("Run the same command with a larger --budget: nothing is paid for twice.")
+        lines.append("Once that is mended, the same `uptier review` command goes on.")
+    if report.status == "cancelled":
+        lines.append("The same `uptier review` command answers the rest.")
+    if report.waits_for:
+        lines.append(_ADVICE[report.waits_for])
     return lines

@@ -54,7 +54,7 @@ def review(
         "economy": economy,
         "priority": priority,
         "budget_usd": budget,
-        "exclude": [Path(out)] if out else [],
+        "exclude": [out] if out else [],
     }
     client = open_client()
     if estimate:

@@ -61,7 +61,8 @@ class _Table:
     def _write_header(self, report: ReviewReport) -> None:
         sheet, done = self._sheet, report.documents_done
         partial = done < report.documents
-        sheet.text("Partial review" if partial else "Document review", "heading")
+        sample = report.sample_of and f"Sample: {report.documents:,} of {report.sample_of:,} documents"
+        sheet.text(sample or ("Partial review" if partial else "Document review"), "heading")
         sheet.text(None, "heading")
         for question, columns in zip(self._questions, self._columns, strict=True):
             sheet.text(question.name, "heading", span=len(columns))
@@ -199,7 +200,7 @@ def _write_about(sheet: Sheet, report: ReviewReport, table: _Table) -> None:
     sheet.end_row(sized=False)
     for label, fact in _facts(report, table).items():
         sheet.text(label, "label")
-        sheet.text(fact, "unclear" if label == "Partial" else "body", span=3)
+        sheet.text(fact, "unclear" if label in ("Partial", "Sample") else "body", span=3)
         sheet.end_row()
     _write_headings(sheet, {"Status": 1, "Cells": 1, "Meaning": 2})
     for status, meaning in _MEANINGS.items():
@@ -223,7 +224,11 @@ def _facts(report: ReviewReport, table: _Table) -> dict[str, str]:
         state += f" The review {'has' if report.status == 'failed' else 'is'} {report.status}."
     problems = f", of which {table.problems:,} with a problem" if table.problems else ""
     cost = "under $0.01" if 0 < report.cost_usd < 0.005 else f"${report.cost_usd:,.2f}"
+    sample = (
+        report.sample_of and f"Only {report.documents:,} of {report.sample_of:,} documents were reviewed."
+    )
     return {
+        **({"Sample": sample} if sample else {}),
         "Partial" if answered < cells else "Complete": f"{state} {report.message or ''}".strip(),
         "Documents": f"{table.documents:,}{problems}",
         "Cost": f"{cost}, of a budget of ${report.budget_usd:,.2f}",

@@ -31,6 +31,7 @@ reviews = Table(
     *owner(),
     required("reader", Id),
     required("questions", Text),
+    Column("sample_of", Integer),
     Column("created_at", Moment, nullable=False, server_default=func.now()),
     Index("reviews_by_tenant", "tenant", "created_at"),
 )

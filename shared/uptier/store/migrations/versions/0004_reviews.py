@@ -42,6 +42,7 @@ def upgrade() -> None:
         sa.Column("user_id", ID, nullable=False),
         sa.Column("reader", ID, nullable=False),
         sa.Column("questions", sa.Text(), nullable=False),
+        sa.Column("sample_of", sa.Integer()),
         sa.Column("created_at", MOMENT, server_default=sa.func.now(), nullable=False),
     )
     op.create_index("reviews_by_tenant", "reviews", ["tenant", "created_at"])
