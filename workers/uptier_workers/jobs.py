@@ -5,24 +5,32 @@ from collections.abc import Callable
 import structlog
 from celery import Celery
 
-from uptier.broker import qualified
+from uptier.broker import Broker, qualified
 from uptier.errors import UnreachableError
 from uptier.memory.expiry import expire
 from uptier.memory.longterm import LongTerm
 from uptier.memory.promotion import Promoter
+from uptier.scheduling.firing import fire_one
+from uptier.store import admission, retention
 from uptier.store.database import Database
 from uptier_schemas.config import Config
+
+_FIRE_SECONDS = 1
 
 log = structlog.get_logger()
 
 
 def beat_schedule(config: Config) -> dict[str, dict[str, object]]:
-    return {
+    jobs = {
         "sweep": _periodic("sweep", "sweep", config.workers.sweep_seconds),
+        "fire": _periodic("fire", "sweep", min(config.workers.sweep_seconds, _FIRE_SECONDS)),
         "batches": _periodic("batches", "decide", config.review.batch_seconds),
         "promote": _periodic("promote", "memory", config.memory.promote_seconds),
         "expire": _periodic("expire", "memory", config.memory.expire_seconds),
     }
+    if config.retention_days:
+        jobs["retain"] = _periodic("retain", "sweep", config.memory.expire_seconds)
+    return jobs
 
 
 def _periodic(task: str, queue: str, every_seconds: float) -> dict[str, object]:
@@ -40,6 +48,20 @@ def register_jobs(app: Celery, config: Config, database: Database, memory: LongT
 
         app.task(name=qualified(name))(run)
 
+    broker = Broker(app.conf.broker_url)
+    register("fire", lambda: _fire(config, database, broker))
+    register("retain", lambda: _retain(config, database))
     if memory:
         register("promote", Promoter(config, database, memory).tick)
         register("expire", lambda: expire(memory, database))
+
+
+def _fire(config: Config, database: Database, broker: Broker) -> None:
+    while database.run(fire_one, config):
+        broker.announce(database.run(admission.admit, config.workers.max_active_runs))
+
+
+def _retain(config: Config, database: Database) -> None:
+    deleted = database.run(retention.delete_old, config.retention_days) if config.retention_days else {}
+    if any(deleted.values()):
+        log.info("old rows deleted", **deleted)

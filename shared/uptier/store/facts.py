@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from hashlib import sha256
 from typing import Any, NamedTuple
 
 from sqlalchemy import Boolean, ColumnElement, delete, exists, func, or_, select, update
@@ -19,6 +20,11 @@ class Owner(NamedTuple):
     tenant: str
     user: str
     """Empty for the tenant's knowledge base."""
+
+
+def label_of(owner: Owner) -> str:
+    """What the index knows an owner by, for it learns no names. One who is erased has only this."""
+    return sha256(repr(tuple(owner)).encode()).hexdigest()[:32] if owner.tenant else owner.user
 
 
 class Entry(NamedTuple):
@@ -166,10 +172,27 @@ def _take_turn() -> Insert:
     return first.on_conflict_do_update(index_elements=owners.primary_key, set_=change)
 
 
+@Query
+def _rename() -> Statement:
+    other = owners.alias("other")
+    is_taken = exists().where(other.c.tenant == arg("new_tenant"), other.c.user_id == arg("new_user"))
+    found = update(owners).where(_is_owned(owners), ~is_taken)
+    return found.values(tenant=arg("new_tenant"), user_id=arg("new_user"))
+
+
+def _erased(owner: Owner) -> Owner:
+    return Owner("", label_of(owner))
+
+
+def _move(connection: Connection, old: Owner, new: Owner) -> None:
+    _rename(connection, **old._asdict(), new_tenant=new.tenant, new_user=new.user)
+
+
 @contextmanager
 def changing(connection: Connection, owner: Owner) -> Iterator[None]:
     """A transaction during which nobody else changes this owner's facts."""
     with connection.transaction():
+        _move(connection, _erased(owner), owner)  # one who comes back goes on from their last version
         _take_turn(connection, **owner._asdict())
         yield
 
@@ -285,6 +308,22 @@ def forget(connection: Connection, owner: Owner, fact_id: str | None) -> int:
         if gone or fact_id is None:  # even with no facts yet: finished runs may be awaiting promotion
             _mark_forgetting(connection, **owner._asdict())
     return len(gone)
+
+
+@Query
+def _drop_owner() -> Statement:
+    return delete(owners).where(_is_owned(owners))
+
+
+def erase(connection: Connection, owner: Owner) -> int:
+    """Forget all of the owner's facts, and their name. The row stays, to tell every index what to drop."""
+    if not version(connection, owner):
+        return 0
+    with connection.transaction():
+        gone = forget(connection, owner, None)
+        _drop_owner(connection, **_erased(owner)._asdict())
+        _move(connection, owner, _erased(owner))
+    return gone
 
 
 @Query

@@ -5,7 +5,18 @@ from typing import Annotated
 
 import typer
 
-from uptier_workers.cli import exporting, judging, memory, reading, reviews, router, runs, services
+from uptier_workers.cli import (
+    erasing,
+    exporting,
+    judging,
+    memory,
+    reading,
+    reviews,
+    router,
+    runs,
+    schedules,
+    services,
+)
 
 app = typer.Typer(
     help="Durable background agents that pay for the expensive model only when they need it.",
@@ -22,11 +33,14 @@ memory_app = typer.Typer(help="What is remembered from one session to the next."
 app.add_typer(memory_app, name="memory", rich_help_panel="Memory")
 reviews_app = typer.Typer(help="Follow, export and steer reviews.", no_args_is_help=True)
 app.add_typer(reviews_app, name="reviews", rich_help_panel="Documents")
+schedule_app = typer.Typer(help="Runs that start later, once or again and again.", no_args_is_help=True)
+app.add_typer(schedule_app, name="schedule", rich_help_panel="Runs")
 for group, panel, commands in (
     (app, "Runs", runs.COMMANDS),
     (app, "Documents", (*reviews.COMMANDS, *reading.COMMANDS)),
     (reviews_app, None, reviews.REVIEWS_COMMANDS),
-    (app, "Services", services.COMMANDS),
+    (schedule_app, None, schedules.COMMANDS),
+    (app, "Services", (*services.COMMANDS, *erasing.COMMANDS)),
     (app, "Routing", judging.COMMANDS),
     (router_app, None, (*exporting.COMMANDS, *judging.ROUTER_COMMANDS, *router.COMMANDS)),
     (memory_app, None, memory.COMMANDS),
