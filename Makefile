@@ -3,7 +3,7 @@ PYTHON ?= $(firstword $(foreach name,python3 python3.14 python3.13 python3.12 py
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: demo demo-review test test-live bench docs
+.PHONY: demo demo-review test test-rabbitmq test-live bench docs
 
 demo: .venv/installed examples/shop/shop.db
 	cd examples/shop && ../../$(BIN)/uptier run "Which city has the highest total order amount in the shop database?"
@@ -18,6 +18,10 @@ test: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	@echo "RabbitMQ's tests were not run. They need the rabbitmq-server package: make test-rabbitmq"
+
+test-rabbitmq: .venv/installed-dev
+	$(BIN)/pytest -m rabbitmq tests/test_brokers.py
 
 test-live: .venv/installed-dev
 	$(BIN)/pytest -m live

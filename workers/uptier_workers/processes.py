@@ -3,6 +3,7 @@
 import gc
 import os
 import resource
+import signal
 import socket
 import sys
 import warnings
@@ -10,7 +11,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 import structlog
-from celery.exceptions import SecurityWarning
+from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
 
 from uptier.broker import QUEUES, Broker, qualified
 from uptier.errors import ConfigError, unknown
@@ -23,9 +24,10 @@ from uptier.store import bundles
 from uptier.store.database import Database
 from uptier.store.migrations import migrate
 from uptier_schemas.config import Addresses, Config
-from uptier_workers.celery_app import create_app, register_tasks
+from uptier_workers.celery_app import create_app, register_tasks, scheduler_through
 from uptier_workers.jobs import register_jobs
 from uptier_workers.logs import configure_logs
+from uptier_workers.presence import present
 
 _OPEN_FILES = 10_240
 
@@ -33,21 +35,25 @@ log = structlog.get_logger()
 
 
 def run_worker(config: Config, addresses: Addresses, queues: Sequence[str]) -> int:
+    signal.signal(
+        signal.SIGTERM, lambda *_: sys.exit(0)
+    )  # until Celery takes over, there is nothing to drain
     for queue in queues:
         if queue not in QUEUES:
             raise ConfigError(unknown("queue", queue, QUEUES))
     if "decide" in queues:
         check_keys(config)
     migrate(addresses.database_url)
-    _prepare(addresses)
+    broker = _prepare(addresses)
     _allow_a_socket_for_each_thread()
     _let_threads_finish_their_turn()
     app = create_app(config, addresses.broker_url)
     predict = _predictor(config, addresses) if "route" in queues else no_router
     memory = _memory(config, addresses) if "memory" in queues else None
     runtime = Runtime(config, addresses, predict, memory)
-    register_tasks(app, runtime, memory)
-    register_jobs(app, config, Database(addresses.database_url), memory)
+    database = Database(addresses.database_url)
+    register_tasks(app, runtime, broker, memory)
+    register_jobs(app, config, database, memory)
     for queue in queues:  # counts as consumed from now on, until the sweeper's probes say otherwise
         runtime.probe(queue, "1970-01-01T00:00:00Z")
     settings = config.workers
@@ -67,14 +73,15 @@ def run_worker(config: Config, addresses: Addresses, queues: Sequence[str]) -> i
     )
     gc.freeze()  # what has been imported is never garbage, so collections need not walk it
     log.info("worker started", queues=list(queues), threads=threads)
-    worker.start()
+    with present(database, worker.consumer, queues, settings):
+        worker.start()
     return int(worker.exitcode or 0)
 
 
 def run_beat(config: Config, addresses: Addresses) -> None:
-    _prepare(addresses)
+    scheduler = scheduler_through(_prepare(addresses))
     log.info("beat started", sweep_seconds=config.workers.sweep_seconds)
-    create_app(config, addresses.broker_url).Beat(quiet=True).run()
+    create_app(config, addresses.broker_url).Beat(scheduler=scheduler, quiet=True).run()
 
 
 def _predictor(config: Config, addresses: Addresses) -> Predict:
@@ -91,9 +98,10 @@ def _memory(config: Config, addresses: Addresses) -> LongTerm:
     return memory
 
 
-def _prepare(addresses: Addresses) -> None:
+def _prepare(addresses: Addresses) -> Broker:
     configure_logs()
     warnings.simplefilter("ignore", SecurityWarning)  # about root and pickle, and we accept only JSON
+    warnings.simplefilter("ignore", CPendingDeprecationWarning)  # about a setting that we have chosen
     for name in (
         "CELERY_BROKER_URL",
         "CELERY_BROKER_READ_URL",
@@ -103,7 +111,8 @@ def _prepare(addresses: Addresses) -> None:
         os.environ.pop(name, None)  # meant for another program, yet Celery would prefer them to our settings
     broker = Broker(addresses.broker_url)
     broker.check()
-    broker.close()
+    broker.close()  # it connects again when it is needed
+    return broker
 
 
 def _let_threads_finish_their_turn() -> None:

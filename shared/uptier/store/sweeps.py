@@ -5,16 +5,17 @@ probe down the same queue. Once a worker receives it, every step sent well befor
 """
 
 from datetime import datetime
-from typing import Any
+from typing import Any, get_args
 
 from sqlalchemy import ColumnElement, Update, case, exists, func, null, or_, select, update
 
+from uptier.store import roster
 from uptier.store.claims import STEP_KEY, is_step, run_is_live
 from uptier.store.query import Connection, Query, Statement, arg, seconds
 from uptier.store.tables import Moment, queues, runs, steps
 from uptier.store.threads import READY_COLUMNS, ready
-from uptier_schemas.decisions import QUEUE_OF, Ready
-from uptier_schemas.health import Health, QueueHealth
+from uptier_schemas.decisions import QUEUE_OF, Ready, WaitReason
+from uptier_schemas.health import Backlog, Health, QueueHealth
 
 _PROBES_PER_LEASE = 3
 _QUEUE = case(QUEUE_OF, value=steps.c.kind, else_=steps.c.kind)
@@ -104,19 +105,22 @@ def requeue_lost(connection: Connection, queue: str, sent_before: datetime) -> l
 
 @Query
 def _queue_health() -> Statement:
-    def count(condition: ColumnElement[bool]) -> Any:
+    def over_steps(figure: ColumnElement[Any], condition: ColumnElement[bool]) -> Any:
         is_open = steps.c.due_at.is_not(None) & (queues.c.name == _QUEUE)
         return (
-            select(func.count())
+            select(figure)
             .select_from(steps)
             .where(is_open, condition, exists().where(run_is_live()))
             .scalar_subquery()
         )
 
+    is_queued = steps.c.state == "queued"
+    longest_wait = roster.seconds_since(func.min(steps.c.due_at))
     return select(
         queues.c.name,
-        count(steps.c.state == "queued").label("queued"),
-        count(steps.c.lease_until > func.now()).label("running"),
+        over_steps(func.count(), is_queued).label("queued"),
+        over_steps(longest_wait, is_queued & (steps.c.due_at <= func.now())).label("oldest_wait_seconds"),
+        over_steps(func.count(), steps.c.lease_until > func.now()).label("running"),
         (queues.c.answered_at > func.now() - seconds("silence_seconds")).label("consuming"),
     ).order_by(queues.c.name)
 
@@ -127,10 +131,33 @@ def _unfinished() -> Statement:
     return select(runs.c.status, func.count().label("runs")).where(unfinished).group_by(runs.c.status)
 
 
+@Query
+def _backlog() -> Statement:
+    resumed_at = select(func.max(steps.c.due_at)).where(steps.c.run_id == runs.c.id).scalar_subquery()
+    since = case((runs.c.started_at.is_(None), runs.c.created_at), else_=resumed_at)
+    return select(
+        func.count().label("runs"), roster.seconds_since(func.min(since)).label("oldest_wait_seconds")
+    ).where(runs.c.status == "queued", ~runs.c.blocked)
+
+
+@Query
+def _waiting() -> Statement:
+    return (
+        select(steps.c.wait_reason, func.count(runs.c.id.distinct()).label("runs"))
+        .join_from(runs, steps)
+        .where(runs.c.status == "waiting", steps.c.state == "waiting")
+        .where(steps.c.wait_reason.in_(get_args(WaitReason)))
+        .group_by(steps.c.wait_reason)
+    )
+
+
 def health(connection: Connection, silence_seconds: float) -> Health:
     """A queue counts as consumed if a probe has come through it within `silence_seconds`."""
     rows = _queue_health(connection, silence_seconds=silence_seconds)
     return Health(
         runs={"queued": 0, "running": 0, "waiting": 0, **dict(_unfinished(connection))},
+        backlog=Backlog(**_backlog(connection)[0]._asdict()),
+        waiting_for=dict.fromkeys(get_args(WaitReason), 0) | dict(_waiting(connection)),
         queues=[QueueHealth(**row._asdict()) for row in rows],
+        workers=roster.listed(connection, silence_seconds),
     )

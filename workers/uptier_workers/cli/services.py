@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
+from uptier_workers.cli.health import say_health
 from uptier_workers.cli.output import Json, say, say_json, say_table, tell
 from uptier_workers.cli.runs import open_client
 
@@ -76,8 +77,7 @@ def status(as_json: Json = False) -> None:
     local = stack.status() if client.config.uses_local_stack else None
     health = client.health() if local is None or stack.addresses() else None
     processes = local.processes if local else []
-    healthy = bool(health and all(queue.consuming or queue.running for queue in health.queues))
-    healthy = healthy and all(process.running for process in processes)
+    healthy = bool(health and health.is_healthy) and all(process.running for process in processes)
     if as_json:
         say_json(
             {
@@ -93,22 +93,7 @@ def status(as_json: Json = False) -> None:
             say(f"Local stack in {local.home}, serving {local.config or 'the default settings'}\n")
             say_table(["PROCESS", "PID"], ((each.name, each.pid or "not running") for each in processes))
             say("")
-        is_probed = any(each.name == "sweep" and each.consuming for each in health.queues)
-        silent = {
-            each.name: "NOT CONSUMED" if is_probed or each.name == "sweep" else "not probed"
-            for each in health.queues
-        }
-        rows = (
-            (
-                each.name,
-                each.queued,
-                each.running,
-                "consumed" if each.consuming else "busy" if each.running else silent[each.name],
-            )
-            for each in health.queues
-        )
-        say_table(["QUEUE", "QUEUED", "RUNNING", "STATE"], rows)
-        say("\nRuns: " + ", ".join(f"{count:,} {state}" for state, count in health.runs.items()))
+        say_health(health)
     raise Exit(0 if healthy else 1)
 
 

@@ -26,6 +26,7 @@ from uptier.store.tables.review import (
     review_files,
     reviews,
 )
+from uptier.store.tables.roster import workers
 from uptier.store.tables.routing import activations, bundles
 from uptier.store.tables.sharing import endpoints, gates, tickets
 
@@ -63,4 +64,5 @@ __all__ = [
     "texts",
     "threads",
     "tickets",
+    "workers",
 ]
