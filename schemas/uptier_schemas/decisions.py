@@ -168,6 +168,8 @@ class Claim:
     """By gate, for those that have any."""
     waited_at: str | None
     """The gate in whose line the step has a place."""
+    granted_tokens: int | None
+    """If its turn there has come: what it has been charged for."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -38,6 +38,9 @@ class Sharing:
         limits = self._limits.get(gate, deployment.limits)  # a session's own may be out of date
         if deployment.batched or not (limits or gate in claim.troubles or gate == claim.waited_at):
             return None
+        is_paused = claim.troubles.get(gate, Trouble()).paused_seconds
+        if gate == claim.waited_at and claim.granted_tokens is not None and not is_paused:
+            return Turn(True, claim.granted_tokens)
         is_warm = prompt.counted_tokens and claim.affinity and claim.affinity.gate == gate
         tokens = prompt.tokens - (situation.warm_tokens if is_warm else 0)
         return self._steps.arrive(Arrival(gate, limits or Limits(), claim, tokens))

@@ -74,6 +74,12 @@ def _troubles() -> ColumnElement[Any]:
     )
 
 
+def _ticket() -> ColumnElement[Any]:
+    is_its_turn = tickets.c.granted & ~tickets.c.used & (steps.c.attempt == tickets.c.attempt + 1)
+    ticket = func.json_build_array(tickets.c.gate, case((is_its_turn, tickets.c.tokens)))
+    return select(ticket).where(is_step(tickets)).correlate(steps).scalar_subquery()
+
+
 @Query
 def _claim() -> Update:
     asked = batch(*FENCE_COLUMNS, known_messages=Integer)
@@ -114,7 +120,7 @@ def _claim() -> Update:
             all_locks.correlate(sessions).scalar_subquery().label("locks"),
             unseen.correlate(asked).scalar_subquery().label("unseen"),
             _troubles().label("troubles"),
-            select(tickets.c.gate).where(is_step(tickets)).correlate(steps).scalar_subquery().label("gate"),
+            _ticket().label("ticket"),
             # A claim is not flushed to disk. If a crash erases it, the fence refuses its holder's next
             # write, and everything that costs money or has effects begins with such a write.
             func.set_config("synchronous_commit", "off", True).label("unflushed"),
@@ -139,6 +145,7 @@ def claim(connection: Connection, attempts: Sequence[Attempt], lease_seconds: fl
 
 
 def _claimed(step: StepId, row: Any) -> Claimed:
+    waited_at, granted_tokens = row.ticket or (None, None)
     state = Claim(
         id=step,
         kind=row.kind,
@@ -172,7 +179,8 @@ def _claimed(step: StepId, row: Any) -> Claimed:
         locks=row.locks or {},
         bundles=tuple(row.bundles) if row.bundles else (STARTER, None),
         troubles={gate: Trouble(*each) for gate, each in (row.troubles or {}).items()},
-        waited_at=row.gate,
+        waited_at=waited_at,
+        granted_tokens=granted_tokens,
     )
     return state, row.unseen.split("\n") if row.unseen else []
 

@@ -53,7 +53,7 @@ tickets = Table(  # a step's place in the line at a gate, and then its right to 
     Column("created_at", Moment, nullable=False, server_default=func.now()),
     required("tokens", Integer),  # an estimate: of its input, and once granted of its output too
     required("granted", Boolean, "false"),
-    required("used", Boolean, "false"),
+    required("used", Boolean, "false"),  # by that attempt, so it is not kept for the next
     Index("tickets_by_priority", "gate", "granted", text("priority DESC"), "number"),
     Index("tickets_by_age", "gate", "number", postgresql_where=text("NOT granted")),
 )
