@@ -13,6 +13,7 @@ SECTIONS = {
     "Top level": config.Config,
     "`[[tiers]]`": tiers.TierConfig,
     "A tier's `price`": tiers.Price,
+    "A tier's `deployments`": tiers.DeploymentConfig,
     "`[mcp.NAME]`": mcp.McpConfig,
     "`[agents.NAME]`": config.AgentConfig,
     "`[teams.NAME]`": config.TeamConfig,

@@ -55,7 +55,7 @@ def order_for(
     prefix = tuple(each for each in plain if not isinstance(each, AssistantMessage) or each.parts)
     agent = agent.model_copy(update={"min_tier": 0, "prompt": agent.prompt.strip() or "Help the user."})
     tier = tier.model_copy(update={"cache_ttl": "5m"})  # nothing follows an errand
-    asker = digest(agent, tier.model_dump(exclude={"rates"}))
+    asker = digest(agent, tier.model_dump(exclude={"rates", "limits", "others", "spreads"}))
     # No tokenizer makes more than one token of a byte. Should this fall short, the run waits for more.
     greatest_usd = tier.greatest_cost_usd(agent.prefix_bytes + len(to_json(prefix)) + _FRAMING_TOKENS)
     snapshot = Snapshot(
