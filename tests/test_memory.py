@@ -20,10 +20,10 @@ from uptier.memory.embedder import Embedder
 from uptier.memory.index.embedded import EmbeddedIndex
 from uptier.memory.longterm import LongTerm
 from uptier.memory.ranking import Ranking
-from uptier.memory.shelves import Shelf, label_of, point_of
+from uptier.memory.shelves import Shelf, point_of
 from uptier.store import facts
 from uptier.store.database import Database
-from uptier.store.facts import Entry, Owner
+from uptier.store.facts import Entry, Owner, label_of
 from uptier_schemas.config import Config
 
 
@@ -249,6 +249,21 @@ def test_expired_and_forgotten_facts_leave_the_index_without_a_search(memory):
         held = restarted.longterm._shelves._using_index
         label = label_of(Owner(memory.tenant, "kim"))
         eventually(lambda: held(lambda index: index.points(label)) == {point_of(kept.id)})
+
+
+def test_an_erased_user_leaves_the_index_of_a_worker_that_was_down_and_may_come_back(memory):
+    owner = Owner(memory.tenant, "kim")
+    memory.say("I like tea")
+    assert (memory.find("drink"), len(memory.indexed())) == (["I like tea"], 1)
+
+    assert (memory.database.run(facts.erase, owner), memory.database.run(facts.version, owner)) == (1, 0)
+
+    with memory.another() as restarted:
+        restarted.longterm.start()
+        held = restarted.longterm._shelves._using_index
+        eventually(lambda: held(lambda index: index.points(label_of(owner))) == set())
+        restarted.say("I like coffee")
+        assert (restarted.find("drink"), memory.database.run(facts.version, owner)) == (["I like coffee"], 3)
 
 
 @pytest.mark.parametrize("harm", ["wiped", "corrupted"])

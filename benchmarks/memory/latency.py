@@ -10,9 +10,9 @@ import numpy as np
 from benchmarks.memory.quality import remember, search
 from uptier.memory.index import open_index
 from uptier.memory.longterm import LongTerm
-from uptier.memory.shelves import label_of, point_of
+from uptier.memory.shelves import point_of
 from uptier.store.database import Database
-from uptier.store.facts import Owner
+from uptier.store.facts import Owner, label_of
 
 FACTS_EACH = 1000
 _QUERIES = 300

@@ -150,7 +150,7 @@ class Client:
         """Stop this user's work and delete all of their data. Returns how many of each kind went."""
         from uptier.erasure import erase
 
-        return erase(self.config, self._link, self.tenant, user)
+        return erase(self._link, self.tenant, user)
 
     def check_config(self) -> None:
         """Raise a `ConfigError` for any mistake in the tiers, teams or tool modules. Needs no server."""

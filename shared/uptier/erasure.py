@@ -13,7 +13,6 @@ from uptier.store import batches, controls, deletion, erasure, facts, promotions
 from uptier.store.documents import Owner
 from uptier.store.query import Connection
 from uptier_schemas.base import storable
-from uptier_schemas.config import Config
 from uptier_schemas.messages import Message, UserMessage
 
 _COUNTS = ("cancelled", "sessions", "runs", "reviews", "documents", "schedules", "facts", "errands")
@@ -21,7 +20,7 @@ _OPENING_CHARS = 60  # a judge is shown at least so much of a message
 _TURN_SECONDS = 0.05
 
 
-def erase(config: Config, link: Link, tenant: str, user: str) -> dict[str, int]:
+def erase(link: Link, tenant: str, user: str) -> dict[str, int]:
     if not (user and user.strip()):
         raise RefusedError("Name the user whose data is to be erased.")
     job = _Erasure(Owner(tenant, storable(user)))

@@ -19,7 +19,7 @@ from uptier.memory.index import Index, open_index
 from uptier.memory.keywords import Postings, Scores
 from uptier.store import facts
 from uptier.store.database import Database
-from uptier.store.facts import Entry, Owner
+from uptier.store.facts import Entry, Owner, label_of
 from uptier_schemas.config import Config
 
 R = TypeVar("R")
@@ -27,11 +27,6 @@ R = TypeVar("R")
 _KEPT_FACTS = 100_000  # on the shelves in this process's memory, at about 2 KB each
 _NEAREST = 1000
 _BATCH = 16  # small, since a search waits for the batch that is being embedded
-
-
-def label_of(owner: Owner) -> str:
-    """The index learns no names."""
-    return hashlib.sha256(repr(tuple(owner)).encode()).hexdigest()[:32]
 
 
 def point_of(fact_id: str) -> int:

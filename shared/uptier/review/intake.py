@@ -13,7 +13,7 @@ from uptier.store.documents import Owner
 from uptier.store.query import Connection
 from uptier.store.readings import parse_questions
 from uptier.store.reviews import File, Review
-from uptier.store.submissions import Entry, Submission, Terms
+from uptier.store.submissions import Entry, Submission, Terms, take_turn
 from uptier_schemas.decisions import new_id
 from uptier_schemas.runs import Job
 
@@ -65,7 +65,7 @@ def enlist(
     entries, new = [], []
     with connection.transaction():
         submission = Submission(connection, review.tenant, lambda _: standing.snapshot, lambda *_: terms)
-        submission.take_turn()  # or two commands at once would both pay
+        take_turn(connection, review.tenant)  # or two commands at once would both pay
         covered = reviews.coverage(connection, review, documents_of(files))
         for place, file in enumerate(files):
             if not file.document_id:

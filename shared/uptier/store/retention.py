@@ -12,7 +12,7 @@ from uptier.store.deletion import BATCH, GONE, is_listed, is_owned, listing
 from uptier.store.documents import Owner
 from uptier.store.query import Connection, Query, Statement, arg
 from uptier.store.schedules import now
-from uptier.store.submissions import _take_turn
+from uptier.store.submissions import take_turn
 from uptier.store.tables import Moment, documents, readings, review_files, reviews, runs
 from uptier.store.tables.schedules import schedules
 
@@ -140,7 +140,7 @@ class _Kind:
 
     def _delete_owned(self, connection: Connection, cutoff: datetime, owner: Owner, ids: list[str]) -> int:
         with connection.transaction():
-            _take_turn(connection, tenant=owner.tenant)  # a review that is counting on cells has its turn
+            take_turn(connection, owner.tenant)  # a review that is counting on cells has its turn
             self._hold(connection, ids)
             still = self._confirm(connection, **owner._asdict(), ids=listing(ids), cutoff=cutoff)
             self._delete(connection, owner, [row[0] for row in still])

@@ -78,7 +78,9 @@ class Tally(NamedTuple):
 @Query
 def _save() -> Insert:
     fields = {name: arg(name) for name in ("id", "tenant", "user_id", "reader", "questions")}
-    return insert(reviews).values({**fields, "sample_of": arg("sample_of", Integer)}).on_conflict_do_nothing()
+    new = insert(reviews).values({**fields, "sample_of": arg("sample_of", Integer)})
+    # It is started anew, so that retention does not take it while its files are read.
+    return new.on_conflict_do_update(index_elements=reviews.primary_key, set_={"created_at": func.now()})
 
 
 @Query

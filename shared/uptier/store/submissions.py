@@ -112,6 +112,11 @@ def _take_turn() -> Statement:
     return select(func.pg_advisory_xact_lock(func.hashtextextended(arg("tenant"), 0)))
 
 
+def take_turn(connection: Connection, tenant: str) -> None:
+    """Until the transaction ends, nothing else that takes the tenant's turn gets further."""
+    _take_turn(connection, tenant=tenant)
+
+
 def for_each(asked: FromClause, lookup: Select[*tuple[Any, ...]]) -> Select[*tuple[Any, ...]]:
     """One index probe for each row. A join would be planned for the table as it was before the batch."""
     found = lookup.correlate(asked).limit(1).lateral()
@@ -171,16 +176,12 @@ class Submission:
         self._stored_snapshots: dict[str, Snapshot] = {}
         _new_tenant(connection, tenant=tenant)
 
-    def take_turn(self) -> None:
-        """Until the transaction ends, no other submission of the tenant that takes its turn gets further."""
-        _take_turn(self._connection, tenant=self._tenant)
-
     def add(self, entries: Sequence[Entry]) -> list[str]:
         """The run of each entry: a new one, or the one that already has its key."""
         connection, tenant = self._connection, self._tenant
         connection.replan_if_stale()  # a large submission outgrows its plans within one transaction
         if any(entry.job.key or entry.job.session for entry in entries):
-            self.take_turn()
+            take_turn(connection, tenant)
         run_ids, fresh = self._without_repeats(entries)
         placed = list(zip(fresh, self._sessions_for(fresh), strict=True))
         _new_runs(

@@ -16,6 +16,7 @@ from uptier_workers.cli import (
     runs,
     schedules,
     services,
+    steering,
 )
 
 app = typer.Typer(
@@ -36,7 +37,7 @@ app.add_typer(reviews_app, name="reviews", rich_help_panel="Documents")
 schedule_app = typer.Typer(help="Runs that start later, once or again and again.", no_args_is_help=True)
 app.add_typer(schedule_app, name="schedule", rich_help_panel="Runs")
 for group, panel, commands in (
-    (app, "Runs", runs.COMMANDS),
+    (app, "Runs", (*runs.COMMANDS, *steering.COMMANDS)),
     (app, "Documents", (*reviews.COMMANDS, *reading.COMMANDS)),
     (reviews_app, None, reviews.REVIEWS_COMMANDS),
     (schedule_app, None, schedules.COMMANDS),

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import BadParameter, Option, confirm
 
+from uptier_workers.cli.options import open_client
 from uptier_workers.cli.output import Json, say, say_json, tell
-from uptier_workers.cli.runs import open_client
 
 
 def erase(

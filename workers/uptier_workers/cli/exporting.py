@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from uptier_workers.cli.options import ByUser, open_client
 from uptier_workers.cli.output import Json, say, say_json, tell
-from uptier_workers.cli.runs import ByUser, open_client
 
 
 def export(

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
 
+from uptier_workers.cli.options import open_client
 from uptier_workers.cli.output import Json, one_line, say, say_json, say_table, tell, usd
-from uptier_workers.cli.runs import open_client
 
 if TYPE_CHECKING:
     from uptier.purse import Purse

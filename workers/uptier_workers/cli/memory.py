@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, BadParameter, Option
 
+from uptier_workers.cli.options import login_name, open_client
 from uptier_workers.cli.output import Json, say, say_json, say_table, tell
-from uptier_workers.cli.runs import login_name, open_client
 
 if TYPE_CHECKING:
     from uptier_schemas.memory import Fact

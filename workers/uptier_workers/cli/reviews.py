@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
 
+from uptier_workers.cli.options import ByUser, LocalOnly, Priority, Tier, User, login_name, open_client
 from uptier_workers.cli.output import Json, say, say_json, say_table, tell, usd
-from uptier_workers.cli.runs import ByUser, LocalOnly, Priority, Tier, User, login_name, open_client
 
 if TYPE_CHECKING:
     from uptier.review.controls import Options

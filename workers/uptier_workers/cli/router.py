@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, BadParameter, Option
 
 from uptier_workers.cli import router_reports as reports
+from uptier_workers.cli.options import ByUser, RunId, Since, open_client
 from uptier_workers.cli.output import Json, say_json, tell
-from uptier_workers.cli.runs import ByUser, RunId, Since, open_client
 
 if TYPE_CHECKING:
     from collections.abc import Callable

@@ -1,42 +1,33 @@
-"""Commands that submit runs, report on them and steer them."""
+"""Commands that submit runs and report on them."""
 
-import getpass
-from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, BadParameter, Option
 
+from uptier_workers.cli.options import (
+    Budget,
+    ByUser,
+    Files,
+    Key,
+    LocalOnly,
+    Priority,
+    RunId,
+    Schema,
+    Session,
+    Since,
+    Team,
+    Tier,
+    User,
+    job_options,
+    open_client,
+    shape,
+    task_text,
+)
 from uptier_workers.cli.output import Json, one_line, say, say_json, say_table, tell, usd
 
 if TYPE_CHECKING:
-    from uptier.client import Client
-    from uptier.run import Run
-
-RunId = Annotated[str, Argument(metavar="RUN")]
-CallId = Annotated[str | None, Argument(help="Which call, if several wait. `uptier show` lists them.")]
-Files = Annotated[list[Path] | None, Option("--file", "-f", help="Attach a document. May be repeated.")]
-Session = Annotated[str | None, Option(help="Carry on the session of this name, or begin it.")]
-User = Annotated[str | None, Option(help="Whose run it is.", show_default="your login name")]
-ByUser = Annotated[str | None, Option(help="Only this user's.")]
-Since = Annotated[datetime | None, Option(metavar="DATE", help="Only from this local date or time on.")]
-Team = Annotated[str | None, Option(help="A team from the config.")]
-Key = Annotated[str | None, Option(help="Submitting the same key again returns the same run.")]
-Tier = Annotated[str | None, Option(help="Pin every call to this tier.")]
-LocalOnly = Annotated[bool, Option("--local-only", help="Use only local tiers, for the rest of the session.")]
-Priority = Annotated[int, Option(help="Higher is admitted sooner.")]
-Budget = Annotated[str | None, Option(metavar="USD", help="The most that the run may spend.")]
-Schema = Annotated[Path | None, Option(metavar="FILE", help="A JSON schema that the answer must match.")]
-Step = Annotated[
-    str | None, Option("--from", metavar="STEP", help="Take this step again. `uptier show` names them.")
-]
-
-
-def open_client() -> "Client":
-    from uptier.client import Client
-    from uptier_workers.stack import ensure
-
-    return Client(start_stack=ensure)
+    pass
 
 
 def run(
@@ -57,8 +48,8 @@ def run(
     from uptier_workers.cli.follow import follow
 
     client = open_client()
-    options = _job_options(files, session, user, team, tier, local_only, priority, budget) | _shape(schema)
-    follow(client, client.submit(_task_text(task), key=key, **options), as_json)
+    options = job_options(files, session, user, team, tier, local_only, priority, budget) | shape(schema)
+    follow(client, client.submit(task_text(task), key=key, **options), as_json)
 
 
 def submit(
@@ -81,9 +72,9 @@ def submit(
     """Submit a task, or a file of them, and return at once."""
     from uptier.intake import jobs_from_file
 
-    options = _job_options(files, session, user, team, tier, local_only, priority, budget) | _shape(schema)
+    options = job_options(files, session, user, team, tier, local_only, priority, budget) | shape(schema)
     if task is not None and jobs_file is None:
-        say_json(open_client().submit(_task_text(task), key=key, **options).show())
+        say_json(open_client().submit(task_text(task), key=key, **options).show())
     elif task is None and jobs_file is not None:
         jobs = jobs_from_file(Path("/dev/stdin") if str(jobs_file) == "-" else jobs_file, options, key)
         submitted = open_client().submit_many(jobs)
@@ -151,53 +142,6 @@ def wait(
     follow(client, client.run(run_id), as_json, timeout)
 
 
-def cancel(run_id: RunId, as_json: Json = False) -> None:
-    """Stop a run, with all of its specialists and tools."""
-    target = open_client().run(run_id)
-    target.cancel()
-    _report_status(target, as_json)
-
-
-def retry(
-    run_id: RunId, step: Step = None, tier: Tier = None, budget: Budget = None, as_json: Json = False
-) -> None:
-    """Go on with a run that failed, ran out of money or was cancelled, or take it back to a step."""
-    _report_status(open_client().run(run_id).retry(from_step=step, tier=tier, budget_usd=budget), as_json)
-
-
-def fork(
-    run_id: RunId, step: Step = None, tier: Tier = None, budget: Budget = None, as_json: Json = False
-) -> None:
-    """Start a new run from one of this run's steps. Those before it are not paid for again."""
-    _report_status(open_client().run(run_id).fork(from_step=step, tier=tier, budget_usd=budget), as_json)
-
-
-def approve(
-    run_id: RunId,
-    call: CallId = None,
-    arguments: Annotated[str | None, Option(metavar="JSON", help="Run it with these instead.")] = None,
-    result: Annotated[str | None, Option(help="Do not run it, and record this as its result.")] = None,
-    as_json: Json = False,
-) -> None:
-    """Let a tool call that waits for a person be run."""
-    target = open_client().run(run_id)
-    edited = None if arguments is None else _json_object(arguments, "--arguments")
-    target.approve(call, arguments=edited, result=result)
-    _report_status(target, as_json)
-
-
-def reject(
-    run_id: RunId,
-    call: CallId = None,
-    reason: Annotated[str, Option(help="What to tell the agent.")] = "",
-    as_json: Json = False,
-) -> None:
-    """Go on without running a tool call that waits for a person."""
-    target = open_client().run(run_id)
-    target.reject(call, reason=reason)
-    _report_status(target, as_json)
-
-
 def budget(
     amount: Annotated[str | None, Argument(metavar="USD", help="The limit from now until midnight.")] = None,
     as_json: Json = False,
@@ -235,56 +179,4 @@ def costs(user: ByUser = None, since: Since = None, as_json: Json = False) -> No
         tell(f"{usd(estimated)} of the total is an upper bound, for calls under way or interrupted.")
 
 
-def _task_text(task: str) -> str:
-    from uptier.files import read_text
-
-    return read_text(Path("/dev/stdin")) if task == "-" else task
-
-
-def _job_options(
-    files: list[Path] | None,
-    session: str | None,
-    user: str | None,
-    team: str | None,
-    tier: str | None,
-    local_only: bool,
-    priority: int,
-    budget: str | None,
-) -> dict[str, Any]:
-    who = {"files": files or [], "session": session, "user": user or login_name(), "team": team}
-    return {**who, "tier": tier, "local_only": local_only, "priority": priority, "budget_usd": budget}
-
-
-def _shape(schema: Path | None) -> dict[str, Any]:
-    from uptier.files import read_text
-
-    return {"answer_schema": _json_object(read_text(schema), str(schema))} if schema else {}
-
-
-def _json_object(text: str, source: str) -> dict[str, Any]:
-    from pydantic_core import from_json
-
-    try:
-        value = from_json(text, allow_inf_nan=False)
-    except ValueError as error:
-        raise BadParameter(f"{source} is not valid JSON: {error}.") from None
-    if not isinstance(value, dict):
-        raise BadParameter(f"{source} must be a JSON object.")
-    return value
-
-
-def login_name() -> str | None:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return None
-
-
-def _report_status(target: "Run", as_json: bool) -> None:
-    if as_json:
-        say_json(target.show())
-    else:
-        say(f"{target.id} {target.status}")
-
-
-COMMANDS = (run, submit, show, runs, wait, cancel, retry, fork, approve, reject, costs, budget)
+COMMANDS = (run, submit, show, runs, wait, costs, budget)

@@ -6,9 +6,9 @@ from zoneinfo import ZoneInfo
 
 from typer import Argument, Option
 
-from uptier_workers.cli import runs
+from uptier_workers.cli import options
+from uptier_workers.cli.options import open_client
 from uptier_workers.cli.output import Json, one_line, say, say_json, say_table, tell
-from uptier_workers.cli.runs import open_client
 
 if TYPE_CHECKING:
     from uptier_schemas.schedules import Schedule
@@ -23,32 +23,32 @@ def add(
     cron: Annotated[str | None, Option(help='Again and again, as in "0 9 * * MON-FRI".')] = None,
     time_zone: Annotated[str | None, Option(help="As in Asia/Seoul.", show_default="your own")] = None,
     name: Annotated[str | None, Option(help="What to call it.", show_default="its id")] = None,
-    files: runs.Files = None,
-    session: runs.Session = None,
-    user: runs.User = None,
-    team: runs.Team = None,
-    tier: runs.Tier = None,
-    local_only: runs.LocalOnly = False,
-    priority: runs.Priority = 0,
-    budget: runs.Budget = None,
-    schema: runs.Schema = None,
+    files: options.Files = None,
+    session: options.Session = None,
+    user: options.User = None,
+    team: options.Team = None,
+    tier: options.Tier = None,
+    local_only: options.LocalOnly = False,
+    priority: options.Priority = 0,
+    budget: options.Budget = None,
+    schema: options.Schema = None,
     as_json: Json = False,
 ) -> None:
     """Submit a task later. Its files and the config are taken as they are now."""
-    options = runs._job_options(files, session, user, team, tier, local_only, priority, budget)
+    job = options.job_options(files, session, user, team, tier, local_only, priority, budget)
     added = open_client().schedules.add(
-        runs._task_text(task),
+        options.task_text(task),
         at=at,
         delay=delay,
         cron=cron,
         time_zone=time_zone,
         name=name,
-        **options | runs._shape(schema),
+        **job | options.shape(schema),
     )
     _report(added, as_json)
 
 
-def list_(user: runs.ByUser = None, as_json: Json = False) -> None:
+def list_(user: options.ByUser = None, as_json: Json = False) -> None:
     """List the schedules, the next to fire first."""
     found = open_client().schedules.list(user=user)
     if as_json:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from uptier_workers.cli.health import say_health
+from uptier_workers.cli.options import open_client
 from uptier_workers.cli.output import Json, say, say_json, say_table, tell
-from uptier_workers.cli.runs import open_client
 
 if TYPE_CHECKING:
     from uptier_schemas.config import Addresses, Config

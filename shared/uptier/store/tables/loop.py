@@ -112,6 +112,7 @@ runs = Table(
         postgresql_where=text("status = 'queued' AND NOT blocked"),
     ),
     Index("runs_by_status", "status", "tenant", "number"),
+    Index("runs_by_end", "finished_at", postgresql_where=text("finished_at IS NOT NULL")),
     Index("runs_by_review", "review_id", postgresql_where=text("review_id IS NOT NULL")),
 )
 

@@ -10,6 +10,7 @@ from sqlalchemy import (
     Table,
     Text,
     func,
+    text,
 )
 
 from uptier.store.tables.base import Id, Moment, belongs_to, metadata, owner, required
@@ -65,6 +66,7 @@ promotions = Table(  # the runs that promotion has yet to deal with
     Column("errand_id", Id),
     required("shown", Text, "'[]'"),  # the ids of the facts that the errand was shown, in order
     required("small_model", Boolean, "false"),
+    Index("promotions_by_errand", "errand_id", postgresql_where=text("errand_id IS NOT NULL")),
 )
 
 scratch = Table(

@@ -21,6 +21,8 @@ documents = Table(
     required("chars", Integer),
     required("text", Text),
     required("layout", Text),
+    Column("stored_at", Moment, nullable=False, server_default=func.now()),
+    Index("documents_by_age", "stored_at", "id"),
     Index("documents_by_source", "source", "tenant", "user_id"),
 )
 
@@ -33,6 +35,7 @@ reviews = Table(
     required("questions", Text),
     Column("sample_of", Integer),
     Column("created_at", Moment, nullable=False, server_default=func.now()),
+    Index("reviews_by_age", "created_at"),
     Index("reviews_by_tenant", "tenant", "created_at"),
 )
 
@@ -45,6 +48,7 @@ review_files = Table(
     Column("document_id", Id),
     Column("problem", Text),
     required("awaits", Text, "'[]'"),
+    Index("review_files_by_document", "document_id", "review_id"),
 )
 
 readings = Table(

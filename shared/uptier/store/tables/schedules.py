@@ -1,4 +1,4 @@
-"""Runs that are to start later, and what retention needs to find old rows."""
+"""Runs that are to start later."""
 
 from sqlalchemy import (
     CheckConstraint,
@@ -9,14 +9,10 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
-    func,
     text,
 )
 
 from uptier.store.tables.base import Id, Moment, belongs_to, metadata, owner, required
-from uptier.store.tables.loop import runs
-from uptier.store.tables.memory import promotions
-from uptier.store.tables.review import documents, review_files, reviews
 
 schedules = Table(
     "schedules",
@@ -53,10 +49,3 @@ schedule_files = Table(
     required("name", Text),
     required("text", Text),
 )
-
-documents.append_column(Column("stored_at", Moment, nullable=False, server_default=func.now()))
-Index("documents_by_age", documents.c.stored_at, documents.c.id)
-Index("runs_by_end", runs.c.finished_at, postgresql_where=text("finished_at IS NOT NULL"))
-Index("reviews_by_age", reviews.c.created_at)
-Index("review_files_by_document", review_files.c.document_id, review_files.c.review_id)
-Index("promotions_by_errand", promotions.c.errand_id, postgresql_where=text("errand_id IS NOT NULL"))
