@@ -336,5 +336,5 @@ def test_the_command_estimates_and_writes_a_workbook_among_the_documents(world):
         cell for row in openpyxl.load_workbook(folder / "out.xlsx").active.values for cell in row
     ]
     assert "Fee: 1500 USD" in printed
-    assert json.loads(world.cli(*command).stdout) == report
+    assert json.loads(world.cli(*command).stdout) | {"created_at": report["created_at"]} == report
     assert "overwrite" in world.cli(*command, "--out", folder / "questions.json").stderr
