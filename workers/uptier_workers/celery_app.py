@@ -51,6 +51,10 @@ def scheduler_through(broker: Broker) -> type[beat.Scheduler]:
 
         producer = None
 
+        def adjust(self, seconds: float, drift: float = 0) -> float:
+            """Celery would wake 10 ms early, and spin until the job is due."""
+            return seconds
+
         def apply_entry(self, entry: beat.ScheduleEntry, producer: None = None) -> None:
             broker.start_job(entry.task, entry.options["queue"], entry.options["expires"])
 
