@@ -14,7 +14,8 @@ SEED = 1
 HURRIED = storm.Pace(
     fault_seconds=(0.2, 0.6),
     call_seconds=(0.1, 0.4),
-    troubled_requests=3,
+    spell_seconds=0.1,
+    share_under_faults=0,
     settings={
         "router": {"mode": "off"},
         "workers": {"lease_seconds": 4, "sweep_seconds": 0.25, "tool_processes": 2},

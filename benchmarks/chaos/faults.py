@@ -14,14 +14,15 @@ KINDS = (
 )
 
 
-def deal(chance, decks):
-    return [kind for _ in range(decks) for kind in chance.sample(KINDS, len(KINDS))]
+def deal(chance):
+    while True:
+        yield from chance.sample(KINDS, len(KINDS))
 
 
 class Faults:
-    def __init__(self, cluster, model, freeze_seconds, troubled_requests):
+    def __init__(self, cluster, model, freeze_seconds):
         self._cluster, self._model = cluster, model
-        self._freeze_seconds, self._troubled_requests = freeze_seconds, troubled_requests
+        self._freeze_seconds = freeze_seconds
         self._counts = Counter()
 
     @property
@@ -31,7 +32,7 @@ class Faults:
 
     def inflict(self, kind):
         if kind in OF_THE_PROVIDER:
-            self._model.trouble(kind, self._troubled_requests)
+            self._model.trouble(kind)
         elif self._harm(*kind.split("_")):
             self._counts[kind] += 1
 

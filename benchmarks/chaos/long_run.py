@@ -1,7 +1,6 @@
 """One agent that calls a tool 2,000 times: whether its prompts stay small, and its steps as quick."""
 
-from itertools import pairwise
-from statistics import fmean
+import psutil
 
 from benchmarks.chaos import team, tools
 from benchmarks.chaos.cluster import private_cluster
@@ -23,14 +22,14 @@ def measure(folder):
 
 
 def _run(folder, chars):
-    arrivals, prompts = [], []
+    clocks, prompts = [], []
 
     def model(request):
         prompts.append(request.usage.prompt)
         if not request.tools:
             return "I have read many pages, and found nothing amiss."
-        arrivals.append(request.arrived_at)
-        return call("read_page", page=len(arrivals), chars=chars) if len(arrivals) <= _ROUNDS else "Done."
+        clocks.append((request.arrived_at, sum(worker.cpu_times()[:2])))
+        return call("read_page", page=len(clocks), chars=chars) if len(clocks) <= _ROUNDS else "Done."
 
     with Simulator(model, record=False) as simulator:
         settings = {
@@ -41,14 +40,15 @@ def _run(folder, chars):
         }
         with private_cluster(folder, settings) as cluster:
             cluster.start("worker", "tools", "beat")
-            client = cluster.client()
+            client, worker = cluster.client(), psutil.Process(cluster.processes["worker"].pid)
             # Pinned: once elevated, a run skips its `route` steps, and would seem to speed up.
             report = client.submit("Read the archive.", tier="STANDARD").wait(3600)
     assert (report.answer, report.cut_short, simulator.rejections) == ("Done.", None, [])
-    # The first round waits for a tool process to start.
-    seconds, tenth = [later - earlier for earlier, later in pairwise(arrivals[1:])], _ROUNDS // 10
-    return {
-        "first_tenth_ms": round(1000 * fmean(seconds[:tenth]), 1),
-        "last_tenth_ms": round(1000 * fmean(seconds[-tenth:]), 1),
-        "largest_prompt_tokens": max(prompts),
-    }
+    tenth = _ROUNDS // 10
+    figures = {"largest_prompt_tokens": max(prompts)}
+    for name, start in (("first", 1), ("last", _ROUNDS - tenth)):  # round 0 waits for a tool process to start
+        for unit, began, ended in zip(
+            ("ms", "worker_cpu_ms"), clocks[start], clocks[start + tenth], strict=True
+        ):
+            figures[f"{name}_tenth_{unit}"] = round(1000 * (ended - began) / tenth, 1)
+    return figures

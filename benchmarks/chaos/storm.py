@@ -26,15 +26,20 @@ _PATIENCE_SECONDS = 180
 class Pace:
     fault_seconds: tuple[float, float] = (2, 4)
     call_seconds: tuple[float, float] = (0.2, 2)
-    troubled_requests: int = 20
+    spell_seconds: float = 1
+    share_under_faults: float = 0.95
+    """Faults go on until so many of the runs have finished, and every kind has been dealt."""
     settings: dict = field(default_factory=dict)
 
 
 def weather(folder, seed, runs, pace=None):
     """The records, and figures on what the runs went through."""
     pace, chance = pace or Pace(), random.Random(seed)
-    model, jobs = team.Model(seed, pace.call_seconds), [Job(number) for number in range(runs)]
-    cards = faults.deal(chance, ceil(runs / _RUNS_PER_DECK))
+    model, jobs = (
+        team.Model(seed, pace.call_seconds, pace.spell_seconds),
+        [Job(number) for number in range(runs)],
+    )
+    waves = len(faults.KINDS) * ceil(runs / _RUNS_PER_DECK)
     with (
         Simulator(model, record=False) as simulator,
         private_cluster(
@@ -46,23 +51,28 @@ def weather(folder, seed, runs, pace=None):
         cluster.start(*_PROCESSES)
         person = Person(cluster, {job.tenant for job in jobs})
         workers = person.clients[team.CAPPED_TENANT].config.workers
-        inflicted = faults.Faults(cluster, model, workers.silence_seconds, pace.troubled_requests)
+        inflicted = faults.Faults(cluster, model, workers.silence_seconds)
         eventually(lambda: cluster.logs().count("worker started") == len(_PROCESSES) - 1, 120)
-        attending, began = thread.submit(person.attend), time.monotonic()
+        attending, progress, began = thread.submit(person.attend), _Progress(cluster), time.monotonic()
         try:
-            for number, kind in enumerate(cards):
-                person.submit(jobs[runs * number // len(cards) : runs * (number + 1) // len(cards)])
+            for number, kind in enumerate(faults.deal(chance), 1):
+                person.submit(jobs[runs * (number - 1) // waves : runs * number // waves])
                 _tend(cluster, chance.uniform(*pace.fault_seconds))
                 inflicted.inflict(kind)
-            [(started,)] = cluster.sql("SELECT count(*) FROM runs WHERE started_at IS NOT NULL")
-            _wait_for_the_end(cluster, attending)
+                finished = progress.finished()
+                if number >= waves and (finished >= pace.share_under_faults * runs or progress.has_stalled):
+                    break
+            # A frozen worker does its harm only once it has thawed.
+            while (progress.finished() < runs or cluster.has_frozen) and not progress.has_stalled:
+                _tend(cluster, 0.25)
+            _tend(cluster, 0.5)
         finally:
             person.has_left.set()
         attending.result()
         records = _records(cluster, person, jobs, model.payments, workers.lease_seconds)
         return records, {
             "runs": runs,
-            "runs_begun_before_the_last_fault": started,
+            "runs_finished_before_the_last_fault": finished,
             "seconds": round(time.monotonic() - began),
             "faults": inflicted.counts,
             "calls_by_model": {
@@ -81,19 +91,22 @@ def _tend(cluster, seconds):
         time.sleep(0.05)
 
 
-def _wait_for_the_end(cluster, attending):
-    """And for frozen workers to thaw, as the harm that they could do comes after that."""
-    progress = """SELECT (SELECT count(*) FROM runs WHERE finished_at IS NULL) AS unfinished,
-        (SELECT count(*) FROM steps WHERE state = 'done')"""
-    last, since = None, time.monotonic()
-    while time.monotonic() < since + _PATIENCE_SECONDS and not attending.done():
-        [(unfinished, _)] = now = cluster.sql(progress)
-        is_over = not (unfinished or cluster.has_frozen)
-        _tend(cluster, 0.5)
-        if is_over:
-            return
-        if now != last:
-            last, since = now, time.monotonic()
+class _Progress:
+    def __init__(self, cluster):
+        self._cluster, self._steps, self._moved_at = cluster, 0, time.monotonic()
+
+    def finished(self):
+        """How many runs have."""
+        [(runs, steps)] = self._cluster.sql(
+            "SELECT count(finished_at), (SELECT count(*) FROM steps WHERE state = 'done') AS steps FROM runs"
+        )
+        if steps > self._steps:
+            self._steps, self._moved_at = steps, time.monotonic()
+        return runs
+
+    @property
+    def has_stalled(self):
+        return time.monotonic() > self._moved_at + _PATIENCE_SECONDS
 
 
 def _records(cluster, person, jobs, payments, lease_seconds):

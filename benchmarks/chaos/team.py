@@ -94,10 +94,11 @@ def stamps_in(text):
 
 
 class Model:
-    def __init__(self, seed, call_seconds):
+    def __init__(self, seed, call_seconds, spell_seconds):
         self.troubles = Counter()
         self._random, self._call_seconds = random.Random(seed), call_seconds
         self._coming, self._answered = deque(), []
+        self._spell, self._spell_ends, self._spell_seconds = None, 0, spell_seconds
         self._cuts = cycle(("abort", "clean", "overloaded"))
 
     @property
@@ -105,11 +106,19 @@ class Model:
         """The simulator prices a request only after the script has answered it."""
         return [payment._replace(usd=request.cost) for payment, request in self._answered]
 
-    def trouble(self, kind, requests):
-        self._coming.extend([kind] * requests)
+    def trouble(self, kind):
+        """For a spell, which begins with the first request that meets it."""
+        if kind not in self._coming:
+            self._coming.append(kind)
+
+    def _trouble_now(self):
+        if time.monotonic() > self._spell_ends:
+            self._spell = self._coming.popleft() if self._coming else None
+            self._spell_ends = time.monotonic() + self._spell_seconds if self._spell else 0
+        return self._spell
 
     def __call__(self, request):
-        trouble = self._coming.popleft() if self._coming else None
+        trouble = self._trouble_now()
         self.troubles[trouble] += 1
         if trouble == "provider_429":
             return Fault(429, retry_after=1)
