@@ -12,7 +12,7 @@ import pytest
 
 from tests.deployment import PROCFILE, eventually, write_toml
 from tests.harness import call, in_turn
-from tests.simulator import Reply
+from tests.simulator import Call, Reply
 from uptier.store import roster
 from uptier.store.database import Database
 
@@ -80,6 +80,26 @@ def test_sigterm_to_their_groups_drains_a_model_worker_and_a_tool_worker(own_wor
     assert [report.answer for report in reports] == ["Done."] * 3
     assert (len(world.sim.requests), len(world.effects())) == (4, 1)
     assert sum(report.cost_usd for report in reports) == world.sim.bill()
+
+
+def test_a_draining_worker_hands_back_the_calls_that_wait_for_a_tool_process(own_world):
+    world, deployment, gate = own_world, own_world.deployment, own_world.folder / "gate"
+    deployment.settings["workers"]["tool_processes"] = 1
+    deployment.start("worker", "tools")  # and no sweeper
+    calls = [
+        Call("send", {"journal": str(world.journal), "label": each, "gate": str(gate)}) for each in "abc"
+    ]
+    run = world.client(in_turn(Reply(calls=calls), "Done.")).submit("Do it.", tier="STANDARD")
+    eventually(lambda: world.effects() and len(world.sql("SELECT 1 FROM steps WHERE state = 'running'")) == 2)
+
+    deployment.processes["tools"].terminate()
+    eventually(lambda: deployment.redis.llen("uptier.execute") >= 2)
+    gate.touch()
+
+    assert (deployment.processes["tools"].wait(30), len(world.effects())) == (0, 1)
+    deployment.start("tools.2")
+    assert run.wait(30).answer == "Done."
+    assert sorted(effect["label"] for effect in world.effects()) == ["a", "b", "c"]
 
 
 def test_a_worker_that_stops_consuming_is_marked_while_another_keeps_the_queue_moving(own_world):

@@ -71,6 +71,7 @@ def run_worker(config: Config, addresses: Addresses, queues: Sequence[str]) -> i
         without_mingle=True,
         without_heartbeat=True,
     )
+    worker.consumer.on_drain.append(runtime.drain)
     gc.freeze()  # what has been imported is never garbage, so collections need not walk it
     log.info("worker started", queues=list(queues), threads=threads)
     with present(database, worker.consumer, queues, settings):

@@ -15,7 +15,7 @@ from uptier.store.commits import Work
 from uptier.store.database import Database
 from uptier.tools import scratch, stored
 from uptier.tools.definition import ToolContext, ToolInterruptedError
-from uptier.tools.processes import ToolProcess, ToolProcesses
+from uptier.tools.processes import DrainingError, ToolProcess, ToolProcesses
 from uptier_schemas.base import storable
 from uptier_schemas.decisions import Deliver, Fail, Outcome, Retry, Wait
 from uptier_schemas.messages import Problem, ToolCall, ToolResult
@@ -55,8 +55,11 @@ class Executor:
                 )
             )
         lease.allow(float("inf"))  # the wait for a free process is not the tool's time
-        with self._processes.borrow() as process:
-            return self._run(situation, call, lease, process)
+        try:
+            with self._processes.borrow() as process:
+                return self._run(situation, call, lease, process)
+        except DrainingError as error:
+            return Work(Retry(0, str(error), excused=True, at_once=True))
 
     def _run_in_worker(self, situation: Situation, call: ToolCall) -> Deliver:
         tool = _IN_WORKER[call.name]

@@ -60,7 +60,8 @@ class Runtime:
         self._steps = StepStore(database, self._settings.lease_seconds)
         self._decider = Decider(database, Caller(database, self._steps, config))
         self._economy = Economy(config, database)
-        self._executor = Executor(database, ToolProcesses(config), project_of(config))
+        self._tool_processes = ToolProcesses(config)
+        self._executor = Executor(database, self._tool_processes, project_of(config))
         self._predict = predict
         self._memory = memory
         self._snapshot = lru_cache(maxsize=256)(lambda key: database.run(sessions.load_snapshot, key))
@@ -82,6 +83,10 @@ class Runtime:
         log.info("step", run=step.run_id, step=str(step), kind=kind, outcome=type(outcome).__name__, **fields)
         if isinstance(outcome, Finish | Fail | Wait):
             self._broker.announce(self._database.run(admission.admit, self._settings.max_active_runs))
+
+    def drain(self) -> None:
+        """Give up the steps that still wait for a tool process."""
+        self._tool_processes.drain()
 
     @_unless_postgres_is_down()
     def sweep(self) -> None:

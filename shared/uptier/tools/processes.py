@@ -12,7 +12,7 @@ import orjson
 from pydantic_core import to_json
 
 from uptier.children import Child, DiedError
-from uptier.errors import ConfigError
+from uptier.errors import ConfigError, UptierError
 from uptier.tools.definition import ToolContext, ToolInterruptedError
 from uptier.tools.mcp.catalog import least_marks, not_run
 from uptier.tools.mcp.names import server_of
@@ -92,6 +92,12 @@ class ToolProcess:
         self._child.kill()
 
 
+class DrainingError(UptierError):
+    """The worker is stopping, so a call that has not begun is for another to make."""
+
+    code = "draining"
+
+
 class ToolProcesses:
     """Starts another process only when calls must wait: quick tools share a few, and slow ones get many."""
 
@@ -99,6 +105,10 @@ class ToolProcesses:
         self._config = config
         self._idle: SimpleQueue[ToolProcess] = SimpleQueue()
         self._vacancies = threading.Semaphore(config.workers.tool_processes)
+        self._is_draining = False
+
+    def drain(self) -> None:
+        self._is_draining = True
 
     @contextmanager
     def borrow(self) -> Iterator[ToolProcess]:
@@ -109,7 +119,7 @@ class ToolProcesses:
             self._idle.put(process)
 
     def _take(self) -> ToolProcess:
-        while True:
+        while not self._is_draining:
             try:
                 process = self._idle.get(timeout=_GROW_AFTER_SECONDS)
             except Empty:
@@ -120,6 +130,7 @@ class ToolProcesses:
                 return process
             process.kill()
             return self._start()
+        raise DrainingError("Its worker stopped before it began.")
 
     def _start(self) -> ToolProcess:
         try:
