@@ -188,7 +188,7 @@ class Config(Contract):
     database_url: str | None = Field(
         None, repr=False, description="Uptier's Postgres. Unset, with `broker_url`: the local stack."
     )
-    broker_url: str | None = Field(None, repr=False, description="Celery's Redis.")
+    broker_url: str | None = Field(None, repr=False, description="Redis, RabbitMQ or SQS.")
     tenant: str = Field("default", min_length=1, max_length=200, description="Whose runs the client sees.")
     tools: list[str] = Field(
         [], description="Modules with `@tool` functions, found beside the config file too."
