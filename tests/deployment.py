@@ -50,7 +50,7 @@ class Deployment:
             "tools": ["tests.sample_tools", "tests.guarded_tools"],
             # For the workers, "off" only keeps them from loading a bundle at once.
             "router": {"mode": "off", "timeout_seconds": 30},
-            "workers": dict(QUICK),
+            "workers": {**QUICK, "max_active_runs": 256},  # with no tiers, it would be as for local models
             "review": {"batch_seconds": 0.3},
             "memory": {
                 "embedder": write_embedder(self.folder / "embedder"),
