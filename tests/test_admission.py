@@ -1,5 +1,7 @@
 """Submitting, and the order in which the backlog reaches the broker."""
 
+import json
+from base64 import b64decode
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -150,3 +152,14 @@ def test_a_tenant_starts_at_once_behind_anothers_backlog_and_gets_the_free_place
         for run in big[:9]:
             run.cancel()
         assert backlog.active() == {("big", 0): 8, ("small", 0): 8}
+
+
+def test_a_run_of_a_priority_above_zero_goes_to_the_head_of_the_queue(own_world):
+    client = own_world.client()
+    client.submit_many([{"task": "Batch."}] * 3)
+    urgent = client.submit("Urgent.", priority=10)
+    [first] = own_world.deployment.redis.lrange("uptier.route", -1, -1)
+
+    assert urgent.id.encode() in b64decode(json.loads(first)["body"])
+    own_world.deployment.start("worker")
+    assert urgent.wait().answer == "Done."

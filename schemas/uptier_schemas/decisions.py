@@ -40,6 +40,7 @@ class Ready(NamedTuple):
 
     kind: StepKind
     step: StepId
+    priority: int = 0
 
 
 class Lookup(Contract):

@@ -34,10 +34,12 @@ def qualified(name: str) -> str:
     return f"uptier.{name}"
 
 
-def _message(task: str, queue: str, arguments: Iterable[Any], **headers: str) -> Message:
+def _message(
+    task: str, queue: str, arguments: Iterable[Any], is_urgent: bool = False, **headers: str
+) -> Message:
     """Celery's message protocol 2, which costs half of what `apply_async` does to say the same."""
     headers |= {"task": task, "id": f"{random.getrandbits(128):032x}"}
-    return Message(queue, headers, orjson.dumps([list(arguments), {}, None]))
+    return Message(queue, headers, orjson.dumps([list(arguments), {}, None]), is_urgent)
 
 
 class Broker:
@@ -64,8 +66,10 @@ class Broker:
         if steps:
             self._send(
                 [
-                    _message(qualified(kind), qualified(queue or QUEUE_OF.get(kind, kind)), step)
-                    for kind, step in steps
+                    _message(
+                        qualified(kind), qualified(queue or QUEUE_OF.get(kind, kind)), step, priority > 0
+                    )
+                    for kind, step, priority in steps
                 ]
             )
 
@@ -84,7 +88,7 @@ class Broker:
     def start_job(self, task: str, queue: str, within_seconds: float) -> None:
         """One of beat's, by its qualified names. A worker that gets it late drops it."""
         expires = datetime.now(UTC) + timedelta(seconds=within_seconds)
-        self._send([_message(task, queue, (), expires=expires.isoformat())])
+        self._send([_message(task, queue, (), False, expires=expires.isoformat())])
 
     def close(self) -> None:
         self._senders.close()

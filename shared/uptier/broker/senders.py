@@ -5,6 +5,7 @@ from functools import cache
 from typing import NamedTuple, Protocol
 
 import kombu
+import orjson
 
 from uptier.broker.address import Address
 
@@ -13,6 +14,8 @@ class Message(NamedTuple):
     queue: str
     headers: dict[str, str]
     body: bytes
+    is_urgent: bool = False
+    """On Redis, it goes to the head of its queue."""
 
 
 class Sender(Protocol):
@@ -45,7 +48,7 @@ class _KombuSender:
         self._producer = kombu.Producer(self._connection.default_channel)
 
     def _publish(self, messages: list[Message]) -> None:
-        for queue, headers, body in messages:
+        for queue, headers, body, _ in messages:
             self._producer.publish(
                 body,
                 routing_key=queue,
@@ -63,8 +66,19 @@ class RedisSender(_KombuSender):
         channel.Client = cache(channel.Client)  # or kombu builds a Redis client for every message
 
     def send(self, messages: list[Message]) -> None:
-        with self._producer.batch() if len(messages) > 1 else nullcontext():
-            self._publish(messages)
+        for message in messages:
+            if message.is_urgent:
+                self._put_first(message)
+        others = [message for message in messages if not message.is_urgent]
+        with self._producer.batch() if len(others) > 1 else nullcontext():
+            self._publish(others)
+
+    def _put_first(self, message: Message) -> None:
+        """kombu's own priorities would need a list for each, and give the lowest the name of the queue."""
+        channel = self._producer.channel
+        envelope = channel.prepare_message(message.body, 0, "application/json", "utf-8", message.headers)
+        channel._inplace_augment_message(envelope, "", message.queue)
+        channel.client.rpush(message.queue, orjson.dumps(envelope))
 
 
 class RabbitSender(_KombuSender):

@@ -27,7 +27,7 @@ class Sqs:
 
     def send(self, messages: list[Message]) -> None:
         bodies = defaultdict(list)
-        for queue, headers, body in messages:
+        for queue, headers, body, _ in messages:
             bodies[queue].append(orjson.dumps({"headers": headers, "body": body.decode()}).decode())
         refused = []
         for queue, waiting in bodies.items():

@@ -118,7 +118,7 @@ class Runtime:
 
     def _requeue(self, steps: list[Ready], why: str, queue: str | None = None) -> None:
         self._broker.announce(steps, queue)
-        for kind, step in steps:
+        for kind, step, _ in steps:
             log.info("step queued again", run=step.run_id, step=str(step), kind=kind, why=why)
 
     def _step(self, lease: Lease, transcript: Transcript | None) -> tuple[Work, list[Ready]]:

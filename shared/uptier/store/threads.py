@@ -94,12 +94,12 @@ def appending(new: CTE, **thread_changes: ColumnElement[Any]) -> Insert:
     return insert(steps).from_select(list(row), due).add_cte(stored).returning(*READY_COLUMNS)
 
 
-READY_COLUMNS = (steps.c.kind, steps.c.run_id, steps.c.thread_id, steps.c.seq, steps.c.hop)
+READY_COLUMNS = (steps.c.kind, steps.c.run_id, steps.c.thread_id, steps.c.seq, steps.c.hop, steps.c.priority)
 
 
 def ready(rows: list[Any]) -> list[Ready]:
     """Rows of `READY_COLUMNS`, for the broker."""
-    return [Ready(row[0], StepId(*row[1:])) for row in rows if row[0]]
+    return [Ready(row[0], StepId(*row[1:5]), row[5]) for row in rows if row[0]]
 
 
 @Query

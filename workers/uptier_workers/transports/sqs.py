@@ -104,7 +104,7 @@ class Transport(virtual.Transport):  # type: ignore[misc]
     def _empty_inbox(self) -> None:
         self._bell.recv(4096)
         while self._inbox:
-            queue, headers, body = self._inbox.popleft()
+            queue, headers, body, _ = self._inbox.popleft()
             properties = {
                 "delivery_tag": uuid4().hex,
                 "delivery_info": {"exchange": "", "routing_key": queue},
