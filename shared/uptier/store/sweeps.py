@@ -7,7 +7,7 @@ probe down the same queue. Once a worker receives it, every step sent well befor
 from datetime import datetime
 from typing import Any, get_args
 
-from sqlalchemy import ColumnElement, Update, case, exists, func, null, or_, select, update
+from sqlalchemy import ColumnElement, Double, Update, case, exists, func, null, or_, select, update
 
 from uptier.store import roster
 from uptier.store.claims import STEP_KEY, is_step, run_is_live
@@ -38,8 +38,8 @@ def _requeuing(condition: ColumnElement[bool]) -> Update:
 
 @Query
 def _expired_or_due() -> Update:
-    # While Postgres was down no worker could renew, so the live ones get a lease's time to do it.
-    has_been_up = func.pg_postmaster_start_time() + seconds("lease_seconds") < func.now()
+    # While Postgres was down no worker could renew, so the live ones get half a lease's time to do it.
+    has_been_up = func.pg_postmaster_start_time() + seconds(arg("lease_seconds", Double) / 2) < func.now()
     expired = (steps.c.state == "running") & (steps.c.lease_until < func.now()) & has_been_up
     return _requeuing(expired | ((steps.c.state == "queued") & steps.c.sent_at.is_(None)))
 
