@@ -12,9 +12,9 @@ from tests.deployment import ROOT
 from tests.harness import HAIKU, call, delegate, in_turn, team
 from tests.test_suites import run_suite
 from uptier.errors import RefusedError
-from uptier.evaluation.queries import QueryCase
 from uptier.evaluation.rows import difference
 from uptier.evaluation.suite import read_suite
+from uptier_schemas.suites import QueryCase
 
 BY_CITY = "SELECT city, count(*) AS orders FROM orders GROUP BY city ORDER BY orders DESC, city"
 ANALYST = {

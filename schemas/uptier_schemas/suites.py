@@ -32,6 +32,15 @@ class Case(Contract):
     local_only: bool = False
 
 
+class QueryCase(Case):
+    sql: tuple[str, ...]
+    """The agent's last query must give the rows of one of these."""
+    database: str | None = None
+    """None if the config has only one."""
+    sorted_by: tuple[str, ...] = ()
+    """The reference's columns, by name or number, whose order matters."""
+
+
 class Grade(Contract):
     quality: float | None
     """From 0 to 100. None if the judge gave no verdict."""

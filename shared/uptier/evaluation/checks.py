@@ -10,12 +10,12 @@ from pydantic import BaseModel, Field
 from uptier import verdicts
 from uptier.errands import NoVerdictError
 from uptier.evaluation.matching import holds
-from uptier.evaluation.queries import Queries, QueryCase
+from uptier.evaluation.queries import Queries
 from uptier.purse import Plan
 from uptier_schemas.config import Config
 from uptier_schemas.messages import Message
 from uptier_schemas.snapshot import Tier
-from uptier_schemas.suites import CRITERIA, Case, Grade
+from uptier_schemas.suites import CRITERIA, Case, Grade, QueryCase
 
 _INSTRUCTIONS = (
     "You grade the work of a team of AI agents. `conversation` is the lead agent's, with the user, and"

@@ -7,21 +7,12 @@ from typing import NamedTuple
 from uptier.errors import RefusedError, ToolError, unknown
 from uptier.evaluation.rows import Rows, difference
 from uptier.tools.sql.reader import MAX_ROWS
-from uptier.tools.sql.toolset import _connector
+from uptier.tools.sql.toolset import connector
 from uptier_schemas.config import Config
 from uptier_schemas.messages import AssistantMessage, Message, ToolResult
-from uptier_schemas.suites import Case, Grade
+from uptier_schemas.suites import Grade, QueryCase
 
 _MAX_COLUMNS = 100
-
-
-class QueryCase(Case):
-    sql: tuple[str, ...]
-    """The agent's last query must give the rows of one of these."""
-    database: str | None = None
-    """None if the config has only one."""
-    sorted_by: tuple[str, ...] = ()
-    """The reference's columns, by name or number, whose order matters."""
 
 
 class _Reference(NamedTuple):
@@ -41,7 +32,7 @@ class Queries:
         self._case, self._database = case, case.database or names[0]
         if self._database not in names:
             raise RefusedError(unknown("database", self._database, names))
-        self._connect = _connector(self._database, config.databases[self._database], config.folder)
+        self._connect = connector(self._database, config.databases[self._database], config.folder)
 
     def references(self) -> list[_Reference]:
         found = []

@@ -7,9 +7,8 @@ from unicodedata import normalize
 
 from uptier.errors import RefusedError
 from uptier.evaluation.matching import tokens_of
-from uptier.evaluation.queries import QueryCase
 from uptier.tabular import Row, folded, read_table
-from uptier_schemas.suites import Case
+from uptier_schemas.suites import Case, QueryCase
 
 MAX_CASES = 10_000
 _COLUMNS = {

@@ -11,7 +11,7 @@ from uptier.errands import NoVerdictError, highest_permitted
 from uptier.errors import RefusedError
 from uptier.evaluation import checks
 from uptier.evaluation.figures import compare
-from uptier.evaluation.queries import Queries, QueryCase
+from uptier.evaluation.queries import Queries
 from uptier.intake import parse_job
 from uptier.project import project_of
 from uptier.purse import Plan, Purse
@@ -23,7 +23,7 @@ from uptier_schemas.base import digest
 from uptier_schemas.orders import Order
 from uptier_schemas.runs import Job
 from uptier_schemas.snapshot import Snapshot, Tier
-from uptier_schemas.suites import Case, CaseResult, EvalReport, Grade, Trial
+from uptier_schemas.suites import Case, CaseResult, EvalReport, Grade, QueryCase, Trial
 
 _PRIORITY = -10
 _INSTALMENT_TOKENS = 40_000  # an instalment pays for the dearest call with such a prompt

@@ -20,7 +20,7 @@ Connect = Callable[[], AbstractContextManager[Reader]]
 
 def sql_tools(config: Config) -> list[Tool[..., str]]:
     """The tools for `config.databases`. Nothing connects until one is called."""
-    connect = {name: _connector(name, url, config.folder) for name, url in config.databases.items()}
+    connect = {name: connector(name, url, config.folder) for name, url in config.databases.items()}
     if not connect:
         return []
     names = tuple(connect)
@@ -61,7 +61,7 @@ def _define(function: Any, databases: tuple[str, ...], after: str | None = None)
     return tool(read_only=True, timeout_seconds=2 * TIMEOUT_SECONDS, after=after)(function)
 
 
-def _connector(name: str, url: str, folder: Path) -> Connect:
+def connector(name: str, url: str, folder: Path) -> Connect:
     scheme, _, rest = url.partition("://")
 
     def connect_sqlite() -> AbstractContextManager[Reader]:
