@@ -1,13 +1,14 @@
 """Runs that demand a shape of their answer."""
 
 import json
-from datetime import date
+from datetime import date, datetime, time, timedelta
 
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import AnyUrl, BaseModel, Field, TypeAdapter
 
 from tests.harness import call, tiers_and_reasons
 from uptier.errors import RefusedError
+from uptier.shapes import faults
 
 
 class Party(BaseModel):
@@ -73,3 +74,34 @@ def test_in_a_fixed_order_the_last_agent_is_held_to_it(world):
 def test_a_schema_that_cannot_be_used_is_refused_at_once(world, schema, why):
     with pytest.raises(RefusedError, match=why):
         world.client().submit("Read.", answer_schema=schema)
+
+
+@pytest.mark.parametrize(
+    ("kind", "right", "wrong"),
+    [
+        (datetime, "2026-03-01T09:30:00+09:00", "last Tuesday"),
+        (date, "2026-03-01", "2026-02-30"),
+        (time, "00:00:00", "noon"),
+        (timedelta, "P30D", "a month"),
+        (AnyUrl, "https://example.com/a", "see the website"),
+    ],
+)
+def test_text_that_its_type_cannot_read_does_not_match(kind, right, wrong):
+    schema = TypeAdapter(kind | None).json_schema()
+
+    assert (faults(schema, right), faults(schema, None)) == (None, None)
+    assert wrong in faults(schema, wrong)
+
+
+def test_every_price_is_a_multiple_of_a_cent():
+    draft = "http://json-schema.org/draft-07/schema#"
+    schema = {"$schema": draft, "multipleOf": 0.01, "items": {"$ref": "#"}}
+
+    assert faults(schema, [cents / 100 for cents in range(-5, 2000)]) is None
+    assert faults(schema, [19.995]) == "at $[0], 19.995 is not a multiple of 0.01"
+
+
+def test_an_open_fence_and_endless_blank_lines_are_no_answer_even_to_an_empty_schema(world):
+    client = world.client(one_after_another("```json" + "\n" * 8000 + "{", "```json\r\n[1]\r\n```"))
+
+    assert client.submit("Read.", answer_schema={}).wait(60).answer == "[1]"

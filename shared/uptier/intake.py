@@ -203,5 +203,5 @@ class Intake:
             )
         budget_usd = caps.budget_usd if job.budget_usd is None else job.budget_usd
         limits = (caps.model_calls, caps.tool_calls, caps.working_seconds, budget_usd)
-        schema = _checked_schema(to_json(job.answer_schema).decode()) if job.answer_schema else None
+        schema = None if job.answer_schema is None else _checked_schema(to_json(job.answer_schema).decode())
         return Terms(lead.next_step, pin, *limits, answer_schema=schema)

@@ -13,7 +13,7 @@ from uptier_schemas.messages import AssistantMessage, UserMessage
 _CORRECTIONS = 3
 _OPENING = "Your answer was not accepted, as it does not match the schema"
 _QUOTED_CHARS = 20_000
-_FENCED = re.compile(r"^```(?:json)?\s*\n(.*?)\n\s*```", re.DOTALL | re.MULTILINE)
+_FENCED = re.compile(r"^```(?:json)?[ \t\r]*\n(.*?)\n[ \t]*```", re.DOTALL | re.MULTILINE)
 
 
 def enforce(situation: Situation, outcome: Outcome) -> Outcome:
