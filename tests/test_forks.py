@@ -1,6 +1,8 @@
 """Going back to a step, without paying again for those before it."""
 
 import json
+import os
+import signal
 
 import pytest
 
@@ -121,3 +123,42 @@ def test_a_failed_run_goes_on_higher_or_forks_with_its_unfinished_specialist(wor
 
     assert (forked.answer, [each.model for each in forked.calls]) == ("Done.", [SONNET] * 3)
     assert (retried.id, retried.answer, retried.calls[-1].reason) == (run.id, "Done.", "pinned")
+
+
+def test_calls_beside_the_step_that_may_have_taken_effect_wait_as_they_stood(world):
+    journal, gate = str(world.journal), str(world.folder / "gate")
+    calls = [
+        Call("echo", {"text": "again"}),
+        Call("wire", {"journal": journal, "amount": 900}),
+        Call("upsert", {"journal": journal, "label": "row", "gate": gate}),
+    ]
+    run = world.client(in_turn(Reply(calls=calls), "Done.")).submit("Pay.")
+    eventually(lambda: run.show().waiting_for and run.show().threads[0].tool_calls[0].result)
+    run.approve(arguments={"journal": journal, "amount": 5, "gate": gate})
+    os.kill(eventually(lambda: [e["pid"] for e in world.effects() if e["label"] == 5])[0], signal.SIGKILL)
+    eventually(lambda: run.status == "waiting" and "row" in labels(world))
+
+    again = run.retry(from_step=run.show().threads[0].tool_calls[0].step)
+
+    eventually(lambda: len(again.show().waiting_for) == 2)
+    wire, upsert = again.show().waiting_for
+    assert (wire.reason, wire.arguments["amount"], upsert.reason) == ("outcome_unknown", 5, "outcome_unknown")
+    assert sorted(labels(world), key=str) == [5, "row"]
+
+
+def test_a_fork_from_the_start_has_none_of_the_corrections(world):
+    run = world.client(lambda request: "Prose.").submit("Count.", answer_schema=int)
+    assert run.wait(60).error.code == "invalid_answer"
+    world.sim.script = in_turn("3")
+
+    assert run.fork().wait(60).answer == "3"
+    assert world.sim.requests[-1].user_texts == world.sim.requests[0].user_texts
+
+
+def test_a_fork_is_refused_if_its_runs_pin_is_now_below_the_lock(world):
+    client = world.client(in_turn("Done."))
+    low = client.submit("First.", session="s", tier="STANDARD")
+    client.submit("Second.", session="s", tier="ADVANCED").wait(60)
+
+    with pytest.raises(RefusedError, match="below ADVANCED"):
+        low.fork()

@@ -1,6 +1,6 @@
 """A run's threads as they were just before one of its steps. It is pure."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from uptier.errors import RefusedError
@@ -34,7 +34,7 @@ class Place(NamedTuple):
     seq: int
 
 
-def rewind(threads: Sequence[Recorded], step: str | None, executed: Mapping[Place, bool]) -> list[Rewound]:
+def rewind(threads: Sequence[Recorded], step: str | None, executed: Container[Place]) -> list[Rewound]:
     """The lead's thread comes first. What ran beside the step, such as another specialist, is kept."""
     lead, *specialists = threads
     thread, seq = _find(threads, step, executed)
@@ -52,9 +52,7 @@ def rewind(threads: Sequence[Recorded], step: str | None, executed: Mapping[Plac
     return rewound
 
 
-def _find(
-    threads: Sequence[Recorded], step: str | None, executed: Mapping[Place, bool]
-) -> tuple[Recorded, int]:
+def _find(threads: Sequence[Recorded], step: str | None, executed: Container[Place]) -> tuple[Recorded, int]:
     lead = threads[0]
     if not lead.messages:
         raise RefusedError("That run never began. Submit its task again.")
@@ -74,8 +72,12 @@ def _find(
 
 
 def _first_reply(thread: Recorded) -> int:
-    """Its place, or where it would have gone."""
-    replies = (seq for seq, message in thread.messages.items() if message.role == "assistant")
+    """Its place, or where it would have gone. The note that answered a rejected one stands there instead."""
+    replies = (
+        seq
+        for seq, each in thread.messages.items()
+        if not isinstance(each, UserMessage) or (each.note and not each.recall and not each.segment)
+    )
     return next(replies, max(thread.messages) + 1)
 
 

@@ -59,7 +59,7 @@ def standings(
     pin = rank_of(snapshot.tiers, tier) if tier else run.pin
     locks = session_store.load_locks(connection, run.session_id)
     found = {name: Standing(snapshot, name, locks, pin, run.local_only) for name in snapshot.agents}
-    for each in found.values() if tier else ():
+    for each in found.values() if pin is not None else ():
         each.permitted()  # refuses a pin below a lock
     return pin, found
 

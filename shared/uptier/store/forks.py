@@ -17,7 +17,7 @@ from uptier.store.tables import locks, messages, runs, scratch, sessions, steps,
 from uptier.store.threads import of_run
 from uptier_schemas.decisions import StepInput, new_id
 from uptier_schemas.messages import parse_message
-from uptier_schemas.snapshot import Snapshot
+from uptier_schemas.snapshot import Snapshot, ToolSpec
 
 
 class Fork(NamedTuple):
@@ -46,8 +46,10 @@ def _messages() -> Statement:
 
 @Query
 def _executions() -> Statement:
-    found = select(*steps.c["thread_id", "seq", "started"])
-    return found.where(steps.c.run_id == arg("run_id"), steps.c.kind == "execute")
+    """They are held, so that no tool starts between this look and its run's cancellation."""
+    found = select(*steps.c["thread_id", "seq", "input", "started", "attempt", "wait_reason"])
+    own = found.where(steps.c.run_id == arg("run_id"), steps.c.kind == "execute")
+    return own.with_for_update(key_share=True)
 
 
 @Query
@@ -151,8 +153,8 @@ def fork(
         _check(run, run_id, wish)
         snapshot = mend(session_store.load_snapshot(connection, run.snapshot_id))
         pin, standings = controls.standings(connection, run, snapshot, wish.tier)
-        started = {Place(*row[:2]): row.started for row in _executions(connection, run_id=run_id)}
-        rewound = rewind(_recorded(connection, run_id), wish.step, started)
+        executions = {Place(*row[:2]): row for row in _executions(connection, run_id=run_id)}
+        rewound = rewind(_recorded(connection, run_id), wish.step, executions)
         new_ids = {each.thread.id: new_id("thr") for each in rewound}
         ids = {
             "run_id": run_id,
@@ -174,7 +176,7 @@ def fork(
         for copy in (*_BELONGINGS, _copy_threads, _copy_messages):
             copy(connection, **ids, threads=copies)
         _queue_steps(
-            connection, **ids, steps=as_records(list(_open_steps(rewound, new_ids, standings, started)))
+            connection, **ids, steps=as_records(list(_open_steps(rewound, new_ids, standings, executions)))
         )
         if wish.takes_over:
             run_store.end(connection, run_id, run.session_id, "cancelled")
@@ -206,7 +208,7 @@ def _open_steps(
     rewound: list[Rewound],
     new_ids: dict[str, str],
     standings: dict[str, Standing],
-    started: dict[Place, bool],
+    executions: dict[Place, Any],
 ) -> Iterator[dict[str, Any]]:
     delegated = {Place(rewound[0].thread.id, each.thread.parent_seq or 0) for each in rewound[1:]}
     for thread, length, undone, pending, is_finished in rewound:
@@ -215,14 +217,19 @@ def _open_steps(
             yield {**step, "seq": length, "kind": standings[thread.agent].next_step}
         for seq, call in pending.items():
             if (place := Place(thread.id, seq)) not in delegated:
-                # Another call that may have taken effect waits for a person here too.
-                has_started = seq != undone and started.get(place, False)
-                given = StepInput(call=call).model_dump_json(exclude_none=True)
-                yield {
-                    **step,
-                    "seq": seq,
-                    "kind": "execute",
-                    "input": given,
-                    "ordinal": 1,
-                    "started": has_started,
-                }
+                given, has_started = StepInput(call=call), False
+                if seq != undone:
+                    tool = standings[thread.agent].snapshot.agents[thread.agent].tools[call.name]
+                    given, has_started = _as_it_stood(executions[place], tool)
+                execution = {"seq": seq, "kind": "execute", "ordinal": 1, "started": has_started}
+                yield {**step, **execution, "input": given.model_dump_json(exclude_none=True)}
+
+
+def _as_it_stood(execution: Any, tool: ToolSpec) -> tuple[StepInput, bool]:
+    """An open call beside the step, with a person's edit or verdict, and whether it may have taken effect.
+
+    An idempotent tool records no start, and is safe to repeat only under the key that the copy does not have.
+    """
+    given = StepInput.model_validate_json(execution.input).model_copy(update={"approved": False})
+    was_tried = execution.attempt > 0 and execution.wait_reason != "approval"
+    return given, execution.started or (was_tried and tool.repeatable and not tool.read_only)
