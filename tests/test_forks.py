@@ -162,3 +162,16 @@ def test_a_fork_is_refused_if_its_runs_pin_is_now_below_the_lock(world):
 
     with pytest.raises(RefusedError, match="below ADVANCED"):
         low.fork()
+
+
+def test_a_waiting_run_is_not_forked_while_another_of_its_calls_is_at_work(world):
+    journal, gate = str(world.journal), str(world.folder / "gate")
+    calls = [
+        Call("wire", {"journal": journal, "amount": 1}),
+        Call("send", {"journal": journal, "gate": gate}),
+    ]
+    run = world.client(in_turn(Reply(calls=calls))).submit("Pay.")
+    eventually(lambda: world.effects() and run.status == "waiting")
+
+    with pytest.raises(RefusedError, match="still at work"):
+        run.fork()

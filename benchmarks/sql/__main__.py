@@ -80,7 +80,7 @@ def main():
     sample = questions[: options.sample or (None if options.simulated else _SAMPLE)]
 
     with tempfile.TemporaryDirectory() as name:
-        folder, names = Path(name), sorted({each["db"] for each in questions})
+        folder, names = Path(name), sorted({each["db"] for each in sample})
         with defog.databases(data, names, folder / "servers") as urls:
             cases = [defog.case_of(each, urls) for each in sample]
             (folder / "suite.json").write_text(json.dumps(cases))

@@ -57,6 +57,11 @@ def _exists() -> Statement:
     return select(runs.c.id).where(runs.c.id == arg("run_id"))
 
 
+@Query
+def _open_step() -> Statement:
+    return select(steps.c.seq).where(steps.c.run_id == arg("run_id"), steps.c.due_at.is_not(None)).limit(1)
+
+
 def _copying(table: Table, where: Any, *kept: str, **changed: Any) -> Insert:
     rows = select(*(table.c[name] for name in kept), *changed.values()).where(where)
     return insert(table).from_select([*kept, *changed], rows)
@@ -150,7 +155,7 @@ def fork(
         run = controls.hold(connection, tenant, run_id)
         if _exists(connection, run_id=wish.run_id):  # this is a repeat, its answer being lost
             return
-        _check(run, run_id, wish)
+        _check(run, run_id, wish, is_at_work=bool(_open_step(connection, run_id=run_id)))
         snapshot = mend(session_store.load_snapshot(connection, run.snapshot_id))
         pin, standings = controls.standings(connection, run, snapshot, wish.tier)
         executions = {Place(*row[:2]): row for row in _executions(connection, run_id=run_id)}
@@ -182,11 +187,13 @@ def fork(
             run_store.end(connection, run_id, run.session_id, "cancelled")
 
 
-def _check(run: Any, run_id: str, wish: Fork) -> None:
+def _check(run: Any, run_id: str, wish: Fork, is_at_work: bool) -> None:
     if run.purpose not in ("work", "eval"):
         raise RefusedError(f"Run {run_id} is part of a {run.purpose} job, and has no steps to go back to.")
     if run.status in ("queued", "running"):
         raise RefusedError(f"Run {run_id} is still {run.status}. Wait for it, or cancel it.")
+    if run.status == "waiting" and is_at_work and not wish.takes_over:  # that work would go on in both runs
+        raise RefusedError(f"Other steps of run {run_id} are still at work. Fork it once they have stopped.")
     if wish.takes_over and run.has_later:
         raise RefusedError(f"The session of run {run_id} has moved on to a later run. Fork it instead.")
 
