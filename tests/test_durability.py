@@ -1,6 +1,7 @@
 """Try to lose work: kill workers, flush and restart servers, and double messages."""
 
 import os
+import re
 import signal
 import threading
 from collections import Counter
@@ -157,6 +158,8 @@ def fragile_world(simulator, tmp_path):
 
 def test_runs_go_on_through_crashes_of_redis_and_postgres(fragile_world):
     world, servers = fragile_world, fragile_world.deployment.servers
+    # A process that is still starting would exit, as it should when it cannot reach its servers.
+    eventually(lambda: len(re.findall("(?:worker|beat) started", world.deployment.logs())) == 3)
     runs = submit_several(world.client(busy_team(world, delay_seconds=0.3), solo=False), 5)
 
     eventually(lambda: len(world.sim.requests) >= 10)

@@ -17,7 +17,8 @@ def test_it_costs_half_and_second_looks_are_batched_too(world):
     assert (cells_of(review)["Law"].tier, review.show().cells) == ("ADVANCED", usual.cells)
     assert review.show().cost_usd == usual.cost_usd / 2 == world.sim.bill() / 3
     assert sum(len(each.requests) for each in world.sim.batches.all.values()) == 6
-    eventually(lambda: world.sql("SELECT * FROM batch_entries") == world.sql("SELECT * FROM batches") == [])
+    left = "SELECT 1 FROM (SELECT tier FROM batch_entries UNION SELECT tier FROM batches) t WHERE tier ~ %s"
+    eventually(lambda: world.sql(left, f'"{world.sim.url}"') == [])
 
 
 def test_an_expired_or_overloaded_request_goes_again_and_a_refused_one_fails_alone(world):

@@ -117,7 +117,7 @@ def test_only_the_selected_runs_of_this_tenant_are_read(world, monkeypatch):
     assert [each.run for each in exported(client, user="lee")] == [runs[1].id]
     [later] = stored_recordings(client, since=runs[2].created_at)
     assert (len(later.messages), [each.seq for each in later.calls]) == (4, [3])
-    with Client(world.folder / "uptier.toml", tenant="another") as other:
+    with Client(world.folder / "uptier.toml", tenant=f"{world.tenant}-2") as other:
         assert exported(other) == []
     local = world.client(tenants={world.tenant: {"local_only": True}})
     assert {each.local_only for each in exported(local)} == {True}
