@@ -121,7 +121,7 @@ class Promoter:
         """Returns False if the errand has failed, and is worth another attempt."""
         if run.reply:
             self._apply(run, Reply.model_validate_json(run.reply))
-        elif run.attempts < _ATTEMPTS:
+        elif run.error_code and run.attempts < _ATTEMPTS:  # one that was cancelled is not asked again
             return False
         else:
             log.warning("promotion given up", run=run.run_id, why=run.error_code or "no reply")
