@@ -1,6 +1,7 @@
 """Real Postgres, Redis and Celery workers. Only the model providers are simulated."""
 
 import os
+from contextlib import ExitStack, closing
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -75,3 +76,12 @@ def own_world(servers, simulator, tmp_path):
         World(deployment, simulator, tmp_path) as world,
     ):
         yield world
+
+
+@pytest.fixture
+def serve(world):
+    """`serve(script, **settings)` starts the web server. Its arguments are those of `world.client`."""
+    from tests.serving import Web
+
+    with ExitStack() as stack:
+        yield lambda *script, **settings: stack.enter_context(closing(Web(world, *script, **settings)))

@@ -6,7 +6,7 @@ import re
 from typer.main import get_command
 
 from tests.deployment import ROOT
-from uptier_schemas import config, mcp, tiers
+from uptier_schemas import config, mcp, tiers, web, webhooks
 from uptier_workers.cli import app
 
 SECTIONS = {
@@ -25,6 +25,8 @@ SECTIONS = {
     "`[memory.days]`": config.MemoryDays,
     "`[review]`": config.ReviewConfig,
     "`[workers]`": config.WorkerConfig,
+    "`[web]`": web.WebConfig,
+    "`[webhooks]`": webhooks.WebhookConfig,
 }
 
 

@@ -10,6 +10,8 @@ from uptier_schemas.base import Contract, Name, TimeZone, Usd
 from uptier_schemas.mcp import McpConfig
 from uptier_schemas.memory import MAX_DAYS
 from uptier_schemas.tiers import TierConfig
+from uptier_schemas.web import WebConfig
+from uptier_schemas.webhooks import WebhookConfig
 
 SUPERVISOR = "supervisor"
 RouterMode = Literal["live", "shadow", "off"]
@@ -61,6 +63,9 @@ class TenantConfig(Contract):
         None, description="Its runs wait rather than risk spending more in a day."
     )
     time_zone: TimeZone = Field("UTC", description="Where its day begins at midnight.")
+    databases: list[Name] = Field(
+        [], description="Those of `databases` that its keys may use. The config's own `tenant` has them all."
+    )
 
 
 class WorkerConfig(Contract):
@@ -216,6 +221,8 @@ class Config(Contract):
     memory: MemoryConfig = Field(default_factory=MemoryConfig)
     review: ReviewConfig = Field(default_factory=ReviewConfig)
     workers: WorkerConfig = Field(default_factory=WorkerConfig)
+    web: WebConfig = Field(default_factory=WebConfig)
+    webhooks: WebhookConfig = Field(default_factory=WebhookConfig)
 
     path: Path | None = None
     """The file that these settings came from. The loader sets it."""
@@ -245,6 +252,13 @@ class Config(Contract):
         )
         return min(budgets, default=None)
 
+    def granted_to(self, tenant: str) -> Self:
+        """With only the databases that this tenant's keys may use."""
+        if tenant == self.tenant:
+            return self
+        granted = self.tenants.get(tenant, TenantConfig()).databases
+        return self.model_copy(update={"databases": {name: self.databases[name] for name in granted}})
+
     @property
     def uses_local_stack(self) -> bool:
         return self.database_url is None
@@ -256,4 +270,7 @@ class Config(Contract):
         names = [tier.name.casefold() for tier in self.tiers]
         if len(set(names)) < len(names):
             raise ValueError("two tiers have the same name")
+        for tenant, rules in self.tenants.items():
+            for name in set(rules.databases) - self.databases.keys():
+                raise ValueError(f"tenants.{tenant} names the database {name!r}, which is not in [databases]")
         return self

@@ -16,6 +16,7 @@ from pydantic import (
 
 from uptier_schemas.base import Contract, Money, Usd, storable
 from uptier_schemas.decisions import Cap, WaitReason
+from uptier_schemas.keys import Actor
 from uptier_schemas.memory import Recall
 from uptier_schemas.messages import AssistantMessage, Problem, Usage
 
@@ -33,13 +34,12 @@ def step_name(thread_id: str, seq: int) -> str:
     return f"{thread_id[-8:]}.{seq}"
 
 
-class Job(Contract):
-    """A task to submit: the arguments of `Client.submit`, or one line of a jobs file."""
+class Task(Contract):
+    """A job, apart from its files."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     task: Annotated[str, BeforeValidator(lambda value: storable(value) if isinstance(value, str) else value)]
-    files: list[Path] = Field([], max_length=MAX_FILES)
     session: Label | None = None
     user: Label | None = None
     team: Label | None = None
@@ -75,6 +75,12 @@ class Job(Contract):
         return task
 
 
+class Job(Task):
+    """A task to submit: the arguments of `Client.submit`, or one line of a jobs file."""
+
+    files: list[Path] = Field([], max_length=MAX_FILES)
+
+
 class ModelCall(Usage):
     """One line of the ledger."""
 
@@ -95,6 +101,20 @@ class ModelCall(Usage):
     step: str
 
 
+Action = Literal["approved", "edited", "answered", "rejected"]
+"""Run it as it stands; or with other arguments; or do not, as this is its result; or do not."""
+
+
+class Ruled(Contract):
+    """What a person said to a call that waited."""
+
+    action: Action
+    by: Actor
+    at: datetime
+    arguments: dict[str, Any] | None
+    """If they were edited."""
+
+
 class ToolUse(Contract):
     seq: int
     step: str
@@ -105,6 +125,7 @@ class ToolUse(Contract):
     problem: Problem | None
     thread: str | None
     """For a delegation, the specialist's thread."""
+    rulings: list[Ruled]
 
 
 class Thread(Contract):
@@ -126,6 +147,31 @@ class Question(Contract):
     message: str
     tool: str | None
     arguments: dict[str, Any] | None
+
+
+class Approval(Question):
+    """A tool call that waits for a person, among those of all runs."""
+
+    run: str
+    task: str
+    """Its start."""
+    user: str | None
+    agent: str
+    created_at: datetime
+    """When the run was submitted."""
+
+    @property
+    def cursor(self) -> str:
+        return f"{self.run}.{self.id}"
+
+
+class SessionReport(Contract):
+    name: str
+    user: str | None
+    team: str
+    local_only: bool
+    locks: dict[str, str]
+    """The tier that each agent has reached."""
 
 
 class Failure(Contract):

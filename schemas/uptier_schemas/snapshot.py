@@ -167,6 +167,8 @@ class Snapshot(Contract):
     """A longer result is stored whole, and the model reads it in pages of this size."""
     project: Project | None = None
     """Only on the local stack."""
+    databases: tuple[str, ...] = Field((), exclude_if=not_)
+    """Those that its SQL tools may open. If it has such tools and names none, all of the config's."""
     questions_per_call: int = 0
     """Only for a review."""
 

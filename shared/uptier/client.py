@@ -1,28 +1,30 @@
 """The Python client. The command line is built on it."""
 
+import re
 import sys
 import warnings
 from collections.abc import Iterable, Mapping
+from copy import copy
 from datetime import datetime
 from decimal import Decimal
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack, get_args
 
 from uptier.config import load_config
-from uptier.errors import RefusedError, unknown
-from uptier.intake import MAX_JOBS, Intake, parse_budget, parse_job
+from uptier.errors import ConfigError, RefusedError, unknown
+from uptier.intake import Intake, checked_limit, parse_budget, parse_job, parse_jobs
+from uptier.keys import Keys
 from uptier.link import Link, StartStack, start_stack_in_subprocess
 from uptier.purse import Purse
 from uptier.routing.controls import RouterControls
 from uptier.run import Run
-from uptier.store import budgets, reports, sweeps
+from uptier.store import budgets, listings, reports, rulings, sweeps
 from uptier.tools.definition import Tool
-from uptier.tools.registry import refuse_inside_tool_import
 from uptier_schemas.base import Amount, storable
-from uptier_schemas.decisions import new_id
+from uptier_schemas.config import Config
+from uptier_schemas.decisions import StepId, new_id
 from uptier_schemas.health import Health
-from uptier_schemas.runs import Costs, DayBudget, Job, RunSummary, Status
+from uptier_schemas.runs import Approval, Costs, DayBudget, Job, RunSummary, SessionReport, Status
 
 if TYPE_CHECKING:
     from uptier.memory.controls import MemoryControls
@@ -31,19 +33,40 @@ if TYPE_CHECKING:
 
 
 class Client:
-    """Submits runs and reports on them, for one tenant. Threads may share it."""
+    """Submits runs and reports on them, for one tenant. Threads may share it.
+
+    With a `url` and an `api_key`, it does so through the HTTP API.
+    """
+
+    def __new__(cls, *_: object, url: str | None = None, **__: object) -> "Client":
+        if url is None:
+            return super().__new__(cls)
+        from uptier.remote.client import RemoteClient
+
+        return super().__new__(RemoteClient)
 
     def __init__(
         self,
-        config: str | Path | None = None,
+        config: str | Path | Config | None = None,
         *,
         tenant: str | None = None,
+        url: str | None = None,
+        api_key: str | None = None,
         start_stack: StartStack = start_stack_in_subprocess,
     ) -> None:
-        self.config = load_config(config)
+        if api_key is not None:
+            raise ConfigError("An api_key needs the url of the server that it is for.")
+        self.config = config if isinstance(config, Config) else load_config(config)
         self.tenant = storable(tenant or self.config.tenant)
         self._link = Link(self.config, start_stack)
         self._intake = Intake(self.config, self.tenant)
+
+    def for_tenant(self, tenant: str) -> "Client":
+        """A client on the same connections, with only the databases that this tenant has been granted."""
+        other = copy(self)
+        other.config, other.tenant = self.config.granted_to(tenant), tenant
+        other._intake = Intake(other.config, tenant)
+        return other
 
     def submit(
         self,
@@ -69,13 +92,7 @@ class Client:
 
     def submit_many(self, jobs: Iterable[Job | Mapping[str, Any]]) -> list[Run]:
         """Store all of these jobs, or none of them if one is refused."""
-        refuse_inside_tool_import()
-        parsed = [
-            job if isinstance(job, Job) else parse_job(job, f"Job {number}: ")
-            for number, job in enumerate(islice(jobs, MAX_JOBS + 1), 1)
-        ]
-        if len(parsed) > MAX_JOBS:
-            raise RefusedError(f"More than {MAX_JOBS:,} jobs. Submit them in several parts.")
+        parsed = parse_jobs(jobs)
         self._intake.check(parsed)
         self._warn_of_unreachable_tools()
         self._link.require("own-workers")
@@ -92,14 +109,44 @@ class Client:
         return Run(self._link, self._intake, self.tenant, storable(run_id).strip())
 
     def runs(
-        self, *, status: Status | None = None, user: str | None = None, limit: int = 20
+        self,
+        *,
+        status: Status | None = None,
+        user: str | None = None,
+        session: str | None = None,
+        before: str | None = None,
+        limit: int = 20,
     ) -> list[RunSummary]:
-        """The latest runs, newest first."""
+        """The latest runs, or those `before` a run, newest first. A `session` is one of that `user`."""
         if status and status not in get_args(Status):
             raise RefusedError(unknown("status", status, get_args(Status)))
-        if not 0 < limit <= MAX_JOBS:
-            raise RefusedError(f"The limit must be from 1 to {MAX_JOBS:,}.")
-        return self._link.database.run(reports.latest, self.tenant, status, user and storable(user), limit)
+        user, session, before = (each and storable(each) for each in (user, session, before))
+        return self._link.database.run(
+            listings.latest,
+            self.tenant,
+            checked_limit(limit),
+            status=status or None,
+            user=user,
+            session=session,
+            before=before,
+        )
+
+    def session(self, name: str, *, user: str | None = None) -> SessionReport:
+        """Its team, and the tier that each agent has reached."""
+        return self._link.database.run(listings.session, self.tenant, user and storable(user), storable(name))
+
+    def approvals(
+        self, *, user: str | None = None, after: str | None = None, limit: int = 20
+    ) -> list[Approval]:
+        """The tool calls that wait for a person, the oldest first. `after` is the `cursor` of one."""
+        last = None
+        if after is not None:
+            if not (parts := re.fullmatch(r"(\w+)\.(\w+)\.([0-9]{1,9})\.[0-9]+", after)):
+                raise RefusedError("That is not the cursor of an approval.")
+            last = StepId(parts[1], parts[2], int(parts[3]), 0)
+        return self._link.database.run(
+            rulings.waiting, self.tenant, user and storable(user), checked_limit(limit), last
+        )
 
     def costs(self, *, user: str | None = None, since: datetime | None = None) -> Costs:
         """The ledger, summed by tier and model. A `since` without a time zone is local time."""
@@ -123,6 +170,10 @@ class Client:
     def health(self) -> Health:
         """Unfinished runs and the state of the queues, over all tenants."""
         return self._link.database.run(sweeps.health, self.config.workers.silence_seconds)
+
+    @property
+    def keys(self) -> Keys:
+        return Keys(self._link, self.tenant)
 
     @property
     def router(self) -> RouterControls:

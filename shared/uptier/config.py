@@ -127,7 +127,7 @@ def _assign(section: Any, place: list[str], value: object) -> None:
 
 def _variables(names: list[str]) -> Iterator[str]:
     yield from names
-    for section in ("caps", "router", "short_term", "memory", "review", "workers"):
+    for section in ("caps", "router", "short_term", "memory", "review", "workers", "web", "webhooks"):
         yield from (f"{section}__{name}" for name in _settings_of(_model_at(Config, (section,))))
 
 

@@ -9,7 +9,7 @@ import orjson
 
 from uptier.errors import RefusedError
 from uptier.link import Link
-from uptier.store import batches, controls, deletion, erasure, facts, promotions
+from uptier.store import batches, controls, deletion, erasure, facts, keys, promotions
 from uptier.store.documents import Owner
 from uptier.store.query import Connection
 from uptier_schemas.base import storable
@@ -37,6 +37,7 @@ class _Erasure:
 
     def attempt(self, connection: Connection) -> bool:
         """The rest waits until promotion is idle, or that could store a fact from a run that has gone."""
+        keys.erase(connection, *self._owner)
         self._delete(connection, "schedules", deletion.delete_schedules)
         self._cancel(connection)
         promotions.alone(connection, lambda: self._erase(connection))

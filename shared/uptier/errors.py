@@ -26,6 +26,32 @@ class NotFoundError(RefusedError):
     code = "not_found"
 
 
+class ConflictError(RefusedError):
+    """The request is sound, but not for the state that things are in."""
+
+
+class UnauthorisedError(RefusedError):
+    """A remote caller has no key that works."""
+
+    code = "unauthorised"
+
+
+class ForbiddenError(RefusedError):
+    """The role of a remote caller's key does not allow it."""
+
+    code = "forbidden"
+
+
+class TooLargeError(RefusedError):
+    code = "too_large"
+
+
+class TooManyError(RefusedError):
+    """A remote caller is past its limit on requests or streams. It may ask again shortly."""
+
+    code = "too_many"
+
+
 class UnreadableError(RefusedError):
     """A file is encrypted, corrupt, too large or of an unknown kind. In a review, its row says so."""
 

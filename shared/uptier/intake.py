@@ -1,6 +1,6 @@
 """Check jobs against the config, and store them as runs: all of them, or none."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property, lru_cache
 from hashlib import sha256
@@ -20,7 +20,7 @@ from uptier.routing.policy import Standing
 from uptier.store.query import Connection
 from uptier.store.submissions import Entry, Session, Submission, Terms
 from uptier.teams import DEFAULT_TEAM, build_snapshot, rank_of, team_names
-from uptier.tools.registry import Toolbox, load_tools
+from uptier.tools.registry import Toolbox, load_tools, refuse_inside_tool_import
 from uptier.transcript import BYTES_PER_TOKEN
 from uptier_schemas.base import Amount
 from uptier_schemas.config import Caps, Config
@@ -38,6 +38,24 @@ def parse_job(fields: Mapping[str, Any], where: str = "") -> Job:
         return Job.model_validate(fields)
     except ValidationError as error:
         raise RefusedError(f"{where}{explain(error, Job, 'field')}") from None
+
+
+def parse_jobs(jobs: Iterable[Job | Mapping[str, Any]]) -> list[Job]:
+    refuse_inside_tool_import()
+    parsed = [
+        job if isinstance(job, Job) else parse_job(job, f"Job {number}: ")
+        for number, job in enumerate(islice(jobs, MAX_JOBS + 1), 1)
+    ]
+    if len(parsed) > MAX_JOBS:
+        raise RefusedError(f"More than {MAX_JOBS:,} jobs. Submit them in several parts.")
+    return parsed
+
+
+def checked_limit(limit: int) -> int:
+    """Of a list."""
+    if not 0 < limit <= MAX_JOBS:
+        raise RefusedError(f"The limit must be from 1 to {MAX_JOBS:,}.")
+    return limit
 
 
 def parse_budget(amount: Amount | None) -> Decimal | None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
+from uptier.actors import actor_of
 from uptier.errors import RefusedError
 from uptier.intake import Intake, parse_budget
 from uptier.link import Link
@@ -13,8 +14,16 @@ from uptier.store import approvals, controls, decisions, reports
 from uptier.store.approvals import Ruling
 from uptier_schemas.base import Amount
 from uptier_schemas.decisions import Ready, new_id
+from uptier_schemas.keys import Actor
 from uptier_schemas.routing import PlacedDecision
 from uptier_schemas.runs import RunReport, Status
+
+
+def plain_arguments(arguments: Mapping[str, Any] | None) -> dict[str, Any] | None:
+    try:
+        return None if arguments is None else from_json(to_json(dict(arguments)), allow_inf_nan=False)
+    except (ValueError, TypeError):
+        raise RefusedError("The arguments must be an object that JSON can carry.") from None
 
 
 class Run:
@@ -43,12 +52,16 @@ class Run:
         """Block until the run has ended or waits for a person. A `TimeoutError` leaves it going."""
         began = time.monotonic()
         while (status := self.status) in ("queued", "running"):
-            self._link.require("any-workers")
+            self._need_workers()
             waited = time.monotonic() - began
             if timeout_seconds is not None and waited >= timeout_seconds:
                 raise TimeoutError(f"Run {self.id} is still {status} after {timeout_seconds:g} s.")
             time.sleep(min(max(waited / 20, 0.005), 0.5))
         return self.show()
+
+    def check_owner(self, user: str) -> None:
+        """Raise a `NotFoundError` unless the run is this user's."""
+        self._link.database.run(reports.check_owner, self._tenant, user, self.id)
 
     def cancel(self) -> None:
         """Stop the run and all of its specialists. Tools that are running are killed."""
@@ -80,19 +93,20 @@ class Run:
         *,
         arguments: Mapping[str, Any] | None = None,
         result: str | None = None,
+        by: str | Actor | None = None,
     ) -> None:
         """Let a call that waits be run, perhaps with other `arguments`. Or give its `result` instead."""
         if arguments is not None and result is not None:
             raise RefusedError("Give other arguments or a result, not both.")
-        try:
-            plain = None if arguments is None else from_json(to_json(dict(arguments)), allow_inf_nan=False)
-        except (ValueError, TypeError):
-            raise RefusedError("The arguments must be an object that JSON can carry.") from None
-        self._steer(approvals.answer, call, Ruling(plain, result), self._intake.check_project)
+        plain = plain_arguments(arguments)
+        self._steer(approvals.answer, call, Ruling(actor_of(by), plain, result), self._intake.check_project)
 
-    def reject(self, call: str | None = None, *, reason: str = "") -> None:
+    def reject(self, call: str | None = None, *, reason: str = "", by: str | Actor | None = None) -> None:
         """Go on without running a call that waits, and tell the agent why."""
-        self._steer(approvals.answer, call, Ruling(reason=reason), self._intake.check_project)
+        self._steer(approvals.answer, call, Ruling(actor_of(by), reason=reason), self._intake.check_project)
+
+    def _need_workers(self) -> None:
+        self._link.require("any-workers")
 
     def _fork(self, step: str | None, tier: str | None, budget_usd: Amount | None, takes_over: bool) -> "Run":
         from uptier.store import forks

@@ -106,6 +106,7 @@ def build_snapshot(config: Config, team_name: str, tiers: tuple[Tier, ...], tool
         short_term=config.short_term,
         page_chars=min(_MAX_PAGE_CHARS, smallest_window // 2),
         project=project_of(config, servers) if config.uses_local_stack else None,
+        databases=tuple(config.databases),
     )
 
 

@@ -106,7 +106,9 @@ class Executor:
         key = f"{claim.id.thread_id}-{claim.id.seq}"
         context, began = ToolContext(key, claim.id.run_id, claim.tenant, claim.user), time.monotonic()
         try:
-            text, problem = process.call(call, context, spec.timeout_seconds, lambda: lease.lost)
+            text, problem = process.call(
+                call, context, situation.snapshot.databases, spec.timeout_seconds, lambda: lease.lost
+            )
         except ToolInterruptedError as error:
             return Work(_after_interruption(situation, call, spec, error), seconds=time.monotonic() - began)
         return Work(_deliver(situation, call, text, problem), seconds=time.monotonic() - began)

@@ -99,9 +99,9 @@ class Reviews:
             second_look_usd=second_usd,
         )
 
-    def get(self, review_id: str) -> "Review":
-        """A review that was started earlier, by this process or another."""
-        stored = self._link.database.run(reviews.find, self._tenant, storable(review_id).strip())
+    def get(self, review_id: str, *, user: str | None = None) -> "Review":
+        """A review that was started earlier, by this process or another. With a `user`, only theirs."""
+        stored = self._link.database.run(reviews.find, self._tenant, storable(review_id).strip(), user)
         return Review(self._config, self._link, stored)
 
     def latest(self, *, user: str | None = None, limit: int = 20) -> list[ReviewProgress]:

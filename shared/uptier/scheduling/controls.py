@@ -25,6 +25,29 @@ from uptier_schemas.runs import Job
 from uptier_schemas.schedules import Naming, Schedule, Template
 
 
+def parse_schedule(
+    task: str,
+    at: datetime | str | None,
+    delay: timedelta | str | None,
+    cron: str | None,
+    time_zone: str | None,
+    name: str | None,
+    files: Iterable[str | Path],
+    options: dict[str, Any],
+) -> tuple[str | None, Timing, Job]:
+    refuse_inside_tool_import()
+    try:
+        naming = Naming(name=name and storable(name).strip(), time_zone=time_zone)
+    except ValidationError as error:
+        raise RefusedError(explain(error, Naming, "option")) from None
+    timing = parse_timing(at, delay, cron, naming.time_zone)
+    paths = [files] if isinstance(files, str | Path) else list(files)
+    job = parse_job({"task": task, "files": paths, **options})
+    if job.key:
+        raise RefusedError("A schedule takes no key, which would stand for one run. Give it a name.")
+    return naming.name, timing, job
+
+
 class Schedules:
     """A schedule is known by its id or its name."""
 
@@ -44,20 +67,11 @@ class Schedules:
         **options: Any,
     ) -> Schedule:
         """Submit a task later. The `options` are those of `Client.submit`, except `key`."""
-        refuse_inside_tool_import()
-        try:
-            naming = Naming(name=name and storable(name).strip(), time_zone=time_zone)
-        except ValidationError as error:
-            raise RefusedError(explain(error, Naming, "option")) from None
-        timing = parse_timing(at, delay, cron, naming.time_zone)
-        paths = [files] if isinstance(files, str | Path) else list(files)
-        job = parse_job({"task": task, "files": paths, **options})
-        if job.key:
-            raise RefusedError("A schedule takes no key, which would stand for one run. Give it a name.")
+        name, timing, job = parse_schedule(task, at, delay, cron, time_zone, name, files, options)
         self._intake.check([job])
         attached = [read_attachment(path) for path in job.files]
         self._link.require("own-workers")
-        return self._link.database.run(self._store, new_id("sch"), naming.name, timing, job, attached)
+        return self._link.database.run(self._store, new_id("sch"), name, timing, job, attached)
 
     def _store(
         self,

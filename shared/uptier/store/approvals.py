@@ -3,17 +3,20 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from pydantic_core import to_json
 from sqlalchemy import Update, select
 
-from uptier.errors import RefusedError
-from uptier.store import controls
+from uptier.errors import ConflictError, RefusedError
+from uptier.store import controls, rulings
 from uptier.store import sessions as session_store
 from uptier.store.claims import STEP_KEY, is_step
 from uptier.store.query import Connection, Query, Statement, arg, as_batch, batch
 from uptier.store.tables import steps, threads
 from uptier_schemas.base import storable
 from uptier_schemas.decisions import Ready, StepId, StepInput
+from uptier_schemas.keys import Actor
 from uptier_schemas.messages import ToolResult
+from uptier_schemas.runs import Action
 from uptier_schemas.snapshot import Snapshot
 
 _REJECTIONS = {
@@ -24,14 +27,20 @@ _REJECTIONS = {
 
 
 class Ruling(NamedTuple):
-    """With none of these, the call is run as it stands."""
+    """With only who gives it, the call is run as it stands."""
 
+    by: Actor
     arguments: dict[str, Any] | None = None
     """Run it with these instead."""
     result: str | None = None
     """Do not run it: this is what came of it."""
     reason: str | None = None
     """Do not run it, and tell the agent why."""
+
+    def action(self, is_edited: bool) -> Action:
+        if self.reason is not None:
+            return "rejected"
+        return "answered" if self.result is not None else "edited" if is_edited else "approved"
 
 
 @Query
@@ -63,7 +72,7 @@ def answer(
         rows = _waiting_calls(connection, run_id=run_id) if run.status == "waiting" else []
         questions = {str(StepId(*row[:4])): row for row in rows}
         if not questions:
-            raise RefusedError(
+            raise ConflictError(
                 f"Run {run_id} has no tool call that waits for a person; its status is {run.status}."
             )
         if question_id is None and len(questions) == 1:
@@ -73,7 +82,10 @@ def answer(
         check(snapshot := session_store.load_snapshot(connection, run.snapshot_id))
         row = questions[question_id]
         given = _next_input(snapshot, row, ruling)
-        _answer(connection, batch=as_batch([StepId(*row[:4])._asdict()]), input=given.model_dump_json())
+        step, is_edited = StepId(*row[:4]), given.edited and row.wait_reason == "approval"
+        _answer(connection, batch=as_batch([step._asdict()]), input=given.model_dump_json())
+        arguments = to_json(ruling.arguments).decode() if is_edited else None
+        rulings.record(connection, step, ruling.action(is_edited), ruling.by, arguments)
         return controls.go_on(connection, run_id)
 
 

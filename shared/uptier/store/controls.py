@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Boolean, Integer, Numeric, Update, case, exists, func, null, select, update
 
-from uptier.errors import NotFoundError, RefusedError
+from uptier.errors import ConflictError, NotFoundError
 from uptier.routing.policy import Standing
 from uptier.store import admission
 from uptier.store import runs as run_store
@@ -68,7 +68,7 @@ def cancel(connection: Connection, tenant: str, run_id: str) -> None:
     with connection.transaction():
         run = hold(connection, tenant, run_id)
         if run.status in ("succeeded", "failed"):
-            raise RefusedError(f"Run {run_id} has already {run.status}.")
+            raise ConflictError(f"Run {run_id} has already {run.status}.")
         run_store.end(connection, run_id, run.session_id, "cancelled")
 
 
@@ -147,24 +147,24 @@ def retry(
     with connection.transaction():
         run = hold(connection, tenant, run_id)
         if run.status in ("queued", "running", "succeeded"):
-            raise RefusedError(f"There is nothing to retry: the status of run {run_id} is {run.status}.")
+            raise ConflictError(f"There is nothing to retry: the status of run {run_id} is {run.status}.")
         if run.status != "waiting" and run.has_later:
-            raise RefusedError(
+            raise ConflictError(
                 f"The session of run {run_id} has moved on to a later run. Submit the task again."
             )
         woken = _wake_stopped(connection, run_id=run_id)
         if run.status == "waiting" and not woken:
-            raise RefusedError(
+            raise ConflictError(
                 f"Run {run_id} waits for `uptier approve` or `uptier reject`, for its tenant's daily budget, "
                 f"or for a batch. `uptier show {run_id}` says which."
             )
         if run.status == "waiting" and not insist and (budget_usd is None or budget_usd <= run.budget_usd):
-            raise RefusedError(
+            raise ConflictError(
                 f"Run {run_id} needs more than its budget of ${run.budget_usd}. Give it a larger one."
             )
         snapshot = mend(session_store.load_snapshot(connection, run.snapshot_id))
         if tier and run.purpose == "review":
-            raise RefusedError("A review's run cannot change its tier. Run the review again with --tier.")
+            raise ConflictError("A review's run cannot change its tier. Run the review again with --tier.")
         if tier:
             _pin(connection, id=run_id, pin=standings(connection, run, snapshot, tier)[0])
         if run.status == "failed":

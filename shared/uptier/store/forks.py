@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Insert, Integer, Numeric, Table, Update, case, false, func, insert, select, update
 
-from uptier.errors import RefusedError
+from uptier.errors import ConflictError
 from uptier.rewinding import Place, Recorded, Rewound, rewind
 from uptier.routing.policy import Standing
 from uptier.store import controls
@@ -189,13 +189,13 @@ def fork(
 
 def _check(run: Any, run_id: str, wish: Fork, is_at_work: bool) -> None:
     if run.purpose not in ("work", "eval"):
-        raise RefusedError(f"Run {run_id} is part of a {run.purpose} job, and has no steps to go back to.")
+        raise ConflictError(f"Run {run_id} is part of a {run.purpose} job, and has no steps to go back to.")
     if run.status in ("queued", "running"):
-        raise RefusedError(f"Run {run_id} is still {run.status}. Wait for it, or cancel it.")
+        raise ConflictError(f"Run {run_id} is still {run.status}. Wait for it, or cancel it.")
     if run.status == "waiting" and is_at_work and not wish.takes_over:  # that work would go on in both runs
-        raise RefusedError(f"Other steps of run {run_id} are still at work. Fork it once they have stopped.")
+        raise ConflictError(f"Other steps of run {run_id} are still at work. Fork it once they have stopped.")
     if wish.takes_over and run.has_later:
-        raise RefusedError(f"The session of run {run_id} has moved on to a later run. Fork it instead.")
+        raise ConflictError(f"The session of run {run_id} has moved on to a later run. Fork it instead.")
 
 
 def _recorded(connection: Connection, run_id: str) -> list[Recorded]:

@@ -5,25 +5,24 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import Integer, Select, func, or_, select
+from sqlalchemy import Select, func, or_, select
 
+from uptier.store import rulings
 from uptier.store.claims import STEP_KEY
 from uptier.store.controls import not_found
 from uptier.store.query import Connection, Query, Statement, arg
 from uptier.store.tables import Moment, calls, messages, runs, sessions, steps, threads
 from uptier.store.threads import of_run
-from uptier_schemas.decisions import StepId, StepInput
+from uptier_schemas.decisions import StepInput
 from uptier_schemas.memory import Recall
 from uptier_schemas.messages import AssistantMessage, Message, ToolResult, Usage, UserMessage, parse_message
-from uptier_schemas.orders import ERRANDS
 from uptier_schemas.runs import (
     CostLine,
     Costs,
     Failure,
     ModelCall,
-    Question,
+    Ruled,
     RunReport,
-    RunSummary,
     Status,
     Thread,
     ToolUse,
@@ -34,7 +33,7 @@ from uptier_schemas.snapshot import Bill
 _PREVIEW_CHARS = 500
 
 
-def _summaries() -> Select[*tuple[Any, ...]]:
+def summaries() -> Select[*tuple[Any, ...]]:
     return (
         select(
             *runs.c[
@@ -50,36 +49,10 @@ def _summaries() -> Select[*tuple[Any, ...]]:
     )
 
 
-def _fields(row: Any) -> dict[str, Any]:
+def summary_fields(row: Any) -> dict[str, Any]:
     fields: dict[str, Any] = row._asdict()
     code, message = fields.pop("error_code"), fields.pop("error")
     return {**fields, "error": code and Failure(code=code, message=message)}
-
-
-def _latest(*conditions: Any) -> Select[*tuple[Any, ...]]:
-    by_user = or_(arg("user").is_(None), runs.c.user_id == arg("user"))
-    found = _summaries().where(by_user, *(runs.c.purpose != each for each in ERRANDS), *conditions)
-    return found.order_by(runs.c.number.desc()).limit(arg("limit", Integer))
-
-
-@Query
-def _latest_of_all() -> Statement:
-    return _latest()
-
-
-@Query
-def _latest_with_status() -> Statement:
-    return _latest(runs.c.status == arg("status"))
-
-
-def latest(
-    connection: Connection, tenant: str, status: Status | None, user: str | None, limit: int
-) -> list[RunSummary]:
-    query = _latest_with_status if status else _latest_of_all
-    return [
-        RunSummary(**_fields(row))
-        for row in query(connection, tenant=tenant, status=status, user=user, limit=limit)
-    ]
 
 
 @Query
@@ -96,8 +69,19 @@ def status(connection: Connection, tenant: str, run_id: str) -> Status:
 
 
 @Query
+def _user() -> Statement:
+    return select(runs.c.user_id).where(runs.c.id == arg("id"), runs.c.tenant == arg("tenant"))
+
+
+def check_owner(connection: Connection, tenant: str, user: str, run_id: str) -> None:
+    """Another user's run is no more there than one that never was."""
+    if [(user,)] != _user(connection, tenant=tenant, id=run_id):
+        raise not_found(run_id)
+
+
+@Query
 def _summary() -> Statement:
-    return _summaries().where(runs.c.id == arg("run_id"))
+    return summaries().where(runs.c.id == arg("run_id"))
 
 
 @Query
@@ -150,33 +134,26 @@ def report(connection: Connection, tenant: str, run_id: str) -> RunReport:
         call_rows, thread_rows, message_rows, step_rows = (
             query(connection, run_id=run_id) for query in (_calls, _threads, _messages, _notable_steps)
         )
+        ruled = rulings.of_run(connection, run_id)
     by_place = {(row.thread_id, row.seq): parse_message(row.body) for row in message_rows}
     leads = (message for (thread_id, _), message in by_place.items() if thread_id == thread_rows[0].id)
     recalls = [each.recall for each in leads if isinstance(each, UserMessage) and each.recall]
     return RunReport(
-        **_fields(summary[0]),
+        **summary_fields(summary[0]),
         calls=[ModelCall(**row._asdict(), step=step_name(row.thread, row.seq)) for row in call_rows],
-        threads=_thread_reports(thread_rows, by_place, step_rows),
+        threads=_thread_reports(thread_rows, by_place, step_rows, ruled),
         recall=recalls[-1] if recalls else Recall(),
         waiting_for=[
-            _question(row) for row in step_rows if summary[0].status == "waiting" and row.wait_reason
+            rulings.question(row) for row in step_rows if summary[0].status == "waiting" and row.wait_reason
         ],
     )
 
 
-def _question(row: Any) -> Question:
-    call = StepInput.model_validate_json(row.input or "{}").call
-    return Question(
-        id=str(StepId(*row[:4])),
-        reason=row.wait_reason,
-        message=row.note,
-        tool=call.name if call else None,
-        arguments=call.arguments if call else None,
-    )
-
-
 def _thread_reports(
-    thread_rows: list[Any], by_place: dict[tuple[str, int], Message], step_rows: list[Any]
+    thread_rows: list[Any],
+    by_place: dict[tuple[str, int], Message],
+    step_rows: list[Any],
+    ruled: dict[tuple[str, int], list[Ruled]],
 ) -> list[Thread]:
     children = {(row.parent_id, row.parent_seq): row.id for row in thread_rows}
     uses, drafts, compactions = defaultdict(list), defaultdict(list), defaultdict(list)
@@ -194,6 +171,7 @@ def _thread_reports(
                 result=result.text[:_PREVIEW_CHARS] if result else None,
                 problem=result.problem if result else None,
                 thread=children.get((thread_id, seq)),
+                rulings=ruled.get((thread_id, seq), []),
             )
             uses[thread_id].append(use)
     for row in step_rows:

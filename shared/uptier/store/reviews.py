@@ -109,9 +109,10 @@ def _find() -> Statement:
     return _reviews().where(reviews.c.id == arg("id"))
 
 
-def find(connection: Connection, tenant: str, review_id: str) -> Review:
+def find(connection: Connection, tenant: str, review_id: str, user: str | None = None) -> Review:
     for row in _find(connection, tenant=tenant, id=review_id):
-        return Review(*row)
+        if user in (None, row.user_id):
+            return Review(*row)
     raise NotFoundError(f"There is no review {review_id!r}. `uptier reviews list` lists them.")
 
 

@@ -19,7 +19,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import insert as upsert
 
-from uptier.errors import RefusedError
+from uptier.errors import ConflictError
 from uptier.store import promotions, texts
 from uptier.store import runs as run_store
 from uptier.store import sessions as session_store
@@ -203,7 +203,7 @@ class Submission:
             if key := entry.job.key:
                 run_id, fingerprint = by_key.setdefault(key, (run_id, entry.fingerprint))
                 if fingerprint != entry.fingerprint:
-                    raise RefusedError(
+                    raise ConflictError(
                         f"The key {key!r} already stands for a different job. Use another key."
                     )
             run_ids.append(run_id)

@@ -9,7 +9,7 @@ import json
 import math
 import signal
 import sys
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import orjson
@@ -57,6 +57,13 @@ class _Host:
             asyncio.Runner()
         )  # one loop for all calls, so that a module's async clients stay usable
         self._runner.get_loop()
+        self._confined_to = cache(self._tools_with)
+
+    def _tools_with(self, *databases: str) -> dict[str, Tool[..., Any]]:
+        """A session's SQL tools know of no database but its own, whatever the model asks for."""
+        known = {name: url for name in databases if (url := self._config.databases.get(name))}
+        whole = len(known) == len(databases)  # or the one that is left would stand in for the others
+        return load_tools(self._config.model_copy(update={"databases": known if whole else {}})).tools
 
     @cached_property
     def connections(self) -> "Connections":
@@ -65,7 +72,7 @@ class _Host:
         return Connections(self._config)
 
     def call(
-        self, name: str, arguments: str, fields: list[Any]
+        self, name: str, arguments: str, fields: list[Any], databases: list[str]
     ) -> tuple[str, Problem | Literal["interrupted"] | None]:
         context = ToolContext(*fields)
         if server := server_of(name, self._config.mcp):
@@ -76,7 +83,8 @@ class _Host:
             except ToolInterruptedError as error:
                 return storable(str(error)), "interrupted"
         else:
-            text, problem = _call(self.tools.get(name), arguments, context, self._runner)
+            tools = self._confined_to(*databases) if databases else self.tools
+            text, problem = _call(tools.get(name), arguments, context, self._runner)
         if len(text) > MAX_RESULT_CHARS:
             text = f"The tool ran, but its result is over the limit of {MAX_RESULT_CHARS:,} characters."
         return storable(text), problem

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple
 from queue import Empty, SimpleQueue
@@ -56,12 +56,18 @@ class ToolProcess:
         return self._child.is_alive
 
     def call(
-        self, call: ToolCall, context: ToolContext, timeout_seconds: float, should_stop: Callable[[], bool]
+        self,
+        call: ToolCall,
+        context: ToolContext,
+        databases: Sequence[str],
+        timeout_seconds: float,
+        should_stop: Callable[[], bool],
     ) -> tuple[str, Problem | None]:
         server = server_of(call.name, self._servers)
         if server and (cause := self._connect(server, should_stop)):
             return not_run(server, cause)
-        request = ["call", timeout_seconds, call.name, to_json(call.arguments).decode(), astuple(context)]
+        arguments = to_json(call.arguments).decode()
+        request = ["call", timeout_seconds, call.name, arguments, astuple(context), databases]
         text, problem = self._ask(request, timeout_seconds, should_stop)
         if problem == "interrupted":
             raise ToolInterruptedError(text)

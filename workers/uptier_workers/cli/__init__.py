@@ -9,6 +9,7 @@ from uptier_workers.cli import (
     erasing,
     exporting,
     judging,
+    keys,
     memory,
     reading,
     reviews,
@@ -36,12 +37,15 @@ reviews_app = typer.Typer(help="Follow, export and steer reviews.", no_args_is_h
 app.add_typer(reviews_app, name="reviews", rich_help_panel="Documents")
 schedule_app = typer.Typer(help="Runs that start later, once or again and again.", no_args_is_help=True)
 app.add_typer(schedule_app, name="schedule", rich_help_panel="Runs")
+keys_app = typer.Typer(help="Keys for the HTTP API and the dashboard.", no_args_is_help=True)
+app.add_typer(keys_app, name="keys", rich_help_panel="Services")
 for group, panel, commands in (
     (app, "Runs", (*runs.COMMANDS, *steering.COMMANDS)),
     (app, "Documents", (*reviews.COMMANDS, *reading.COMMANDS)),
     (reviews_app, None, reviews.REVIEWS_COMMANDS),
     (schedule_app, None, schedules.COMMANDS),
     (app, "Services", (*services.COMMANDS, *erasing.COMMANDS)),
+    (keys_app, None, keys.COMMANDS),
     (app, "Routing", judging.COMMANDS),
     (router_app, None, (*exporting.COMMANDS, *judging.ROUTER_COMMANDS, *router.COMMANDS)),
     (memory_app, None, memory.COMMANDS),

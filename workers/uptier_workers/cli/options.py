@@ -1,6 +1,5 @@
 """The options that several commands share, and what is made of them."""
 
-import getpass
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -29,11 +28,11 @@ Step = Annotated[
 ]
 
 
-def open_client() -> "Client":
+def open_client(tenant: str | None = None) -> "Client":
     from uptier.client import Client
     from uptier_workers.stack import ensure
 
-    return Client(start_stack=ensure)
+    return Client(tenant=tenant, start_stack=ensure)
 
 
 def task_text(task: str) -> str:
@@ -75,7 +74,6 @@ def json_object(text: str, source: str) -> dict[str, Any]:
 
 
 def login_name() -> str | None:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return None
+    from uptier import actors
+
+    return actors.login_name()

@@ -115,6 +115,13 @@ def beat() -> None:
     run_beat(*_config_and_servers())
 
 
+def web() -> None:
+    """Serve the HTTP API and the dashboard."""
+    from uptier_workers.web.server import run_web
+
+    run_web(*_config_and_servers())
+
+
 def migrate(as_json: Json = False) -> None:
     """Create or upgrade the database's tables."""
     from uptier.store import migrations
@@ -135,4 +142,4 @@ def _config_and_servers() -> tuple["Config", "Addresses"]:
     return config, config.addresses or stack.ensure(config, "servers")
 
 
-COMMANDS = (init, up, down, status, worker, beat, migrate)
+COMMANDS = (init, up, down, status, worker, beat, web, migrate)

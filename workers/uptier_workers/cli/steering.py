@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from uptier_workers.cli.options import Budget, CallId, RunId, Step, Tier, json_object, open_client
-from uptier_workers.cli.output import Json, say, say_json
+from uptier_workers.cli.options import Budget, ByUser, CallId, RunId, Step, Tier, json_object, open_client
+from uptier_workers.cli.output import Json, one_line, say, say_json, say_table
 
 if TYPE_CHECKING:
     from uptier.run import Run
@@ -58,6 +58,23 @@ def reject(
     _report_status(target, as_json)
 
 
+def approvals(
+    user: ByUser = None, limit: Annotated[int, Option(help="How many.")] = 20, as_json: Json = False
+) -> None:
+    """List the tool calls that wait for a person, the oldest first."""
+    from pydantic_core import to_json
+
+    found = open_client().approvals(user=user, limit=limit)
+    if as_json:
+        say_json(found)
+        return
+    rows = (
+        (each.run, each.id, each.reason, each.tool, one_line(to_json(each.arguments).decode(), 80))
+        for each in found
+    )
+    say_table(["RUN", "CALL", "WAITS FOR", "TOOL", "ARGUMENTS"], rows)
+
+
 def _report_status(target: "Run", as_json: bool) -> None:
     if as_json:
         say_json(target.show())
@@ -65,4 +82,4 @@ def _report_status(target: "Run", as_json: bool) -> None:
         say(f"{target.id} {target.status}")
 
 
-COMMANDS = (cancel, retry, fork, approve, reject)
+COMMANDS = (cancel, retry, fork, approvals, approve, reject)

@@ -1,6 +1,6 @@
 """The schema. Constraints reject the rows that the invariants forbid."""
 
-from uptier.store.tables import schedules
+from uptier.store.tables import access, schedules
 from uptier.store.tables.base import Id, Moment, metadata
 from uptier.store.tables.loop import (
     budgets,
@@ -33,6 +33,7 @@ from uptier.store.tables.sharing import endpoints, gates, tickets
 __all__ = [
     "Id",
     "Moment",
+    "access",
     "activations",
     "batch_entries",
     "batches",

@@ -1,0 +1,1 @@
+"""`Client(url=…, api_key=…)`: the same methods, through the HTTP API."""

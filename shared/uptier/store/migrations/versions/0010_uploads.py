@@ -1,0 +1,8 @@
+"""Uploaded files, and people's corrections of cells."""
+
+revision = "0010"
+down_revision = "0009"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,8 @@
+"""Spending by day."""
+
+revision = "0012"
+down_revision = "0011"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,5 @@
+"""A run's events."""
+
+from fastapi import APIRouter
+
+router = APIRouter(tags=["Events"])

@@ -1,0 +1,5 @@
+"""Reviews, their cells and their exports."""
+
+from fastapi import APIRouter
+
+router = APIRouter(tags=["Reviews"])

@@ -1,0 +1,123 @@
+"""Runs, their sessions, and the calls that wait for a person."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query, Response
+
+from uptier.intake import MAX_JOBS
+from uptier_schemas.api import Approving, Page, Rejecting, Resumption, RunStatus, Submitted
+from uptier_schemas.routing import PlacedDecision
+from uptier_schemas.runs import Approval, Label, RunReport, RunSummary, SessionReport, Status
+from uptier_workers.web.api.jobs import NewRun, NewRuns, job_of
+from uptier_workers.web.api.paging import Cursor, Limit, Place, User, page, page_of_all
+from uptier_workers.web.callers import Member
+
+router = APIRouter(tags=["Runs"])
+
+_AS_IT_WAS = Resumption()
+
+
+@router.post("/runs", status_code=201)
+def submit(
+    caller: Member,
+    asked: NewRun,
+    response: Response,
+    idempotency_key: Annotated[Label | None, Header(description="The same key gives the same run.")] = None,
+) -> RunReport:
+    """Store a task, and return at once."""
+    [run] = caller.client.submit_many([job_of(caller, asked, idempotency_key)])
+    response.headers["Location"] = f"/v1/runs/{run.id}"
+    return run.show()
+
+
+@router.post("/batches", status_code=201, description=f"Store all of up to {MAX_JOBS:,} jobs, or none.")
+def submit_many(caller: Member, asked: NewRuns) -> Submitted:
+    runs = caller.client.submit_many(job_of(caller, each) for each in asked.jobs)
+    return Submitted(ids=[each.id for each in runs])
+
+
+@router.get("/runs")
+def list_runs(
+    caller: Member,
+    status: Status | None = None,
+    user: User = None,
+    session: Annotated[Label | None, Query(description="One of that user's.")] = None,
+    limit: Limit = 20,
+    cursor: Cursor = None,
+) -> Page[RunSummary]:
+    """The newest first."""
+    before = cursor and caller.run(cursor).id
+    found = caller.client.runs(
+        status=status, user=caller.user(user), session=session, before=before, limit=limit + 1
+    )
+    return page(found, limit, lambda run: run.id)
+
+
+@router.get("/runs/{run_id}")
+def show_run(caller: Member, run_id: str) -> RunReport:
+    """The run as it stands, with its threads, calls and cost."""
+    return caller.run(run_id).show()
+
+
+@router.get("/runs/{run_id}/status")
+def show_status(caller: Member, run_id: str) -> RunStatus:
+    """Its status alone, which is quick however long the run."""
+    return RunStatus(status=caller.run(run_id).status)
+
+
+@router.get("/runs/{run_id}/decisions")
+def explain(caller: Member, run_id: str, limit: Limit = 100, cursor: Place = 0) -> Page[PlacedDecision]:
+    """Each choice of a tier, with its probability and reason."""
+    return page_of_all(caller.run(run_id).explain(), limit, cursor)
+
+
+@router.post("/runs/{run_id}/cancel")
+def cancel(caller: Member, run_id: str) -> RunReport:
+    """Stop it, with its specialists and tools."""
+    (run := caller.run(run_id)).cancel()
+    return run.show()
+
+
+@router.post("/runs/{run_id}/retry")
+def retry(caller: Member, run_id: str, how: Resumption = _AS_IT_WAS) -> RunReport:
+    """Go on from where it stopped, or from an earlier step. Returns the run that goes on."""
+    caller.check_terms(how.budget_usd, caller.client.config.caps.budget_usd)
+    return caller.run(run_id).retry(**dict(how)).show()
+
+
+@router.post("/runs/{run_id}/fork", status_code=201)
+def fork(caller: Member, run_id: str, how: Resumption = _AS_IT_WAS) -> RunReport:
+    """Start a new run from one of its steps."""
+    caller.check_terms(how.budget_usd, caller.client.config.caps.budget_usd)
+    return caller.run(run_id).fork(**dict(how)).show()
+
+
+@router.get("/sessions/{name:path}", tags=["Sessions"])
+def show_session(caller: Member, name: str, user: User = None) -> SessionReport:
+    """Its team and locks. `GET /v1/runs?session=` lists its runs."""
+    return caller.client.session(name, user=caller.user(user))
+
+
+@router.get("/approvals", tags=["Approvals"])
+def list_approvals(
+    caller: Member, user: User = None, limit: Limit = 20, cursor: Cursor = None
+) -> Page[Approval]:
+    """The tool calls that wait for a person, the oldest first."""
+    found = caller.client.approvals(user=caller.user(user), after=cursor, limit=limit + 1)
+    return page(found, limit, lambda each: each.cursor)
+
+
+@router.post("/runs/{run_id}/approve", tags=["Approvals"])
+def approve(caller: Member, run_id: str, how: Approving | None = None) -> RunReport:
+    """Let a call that waits be run."""
+    run, how = caller.run(run_id), how or Approving()
+    run.approve(how.call, arguments=how.arguments, result=how.result, by=caller.actor(how.by))
+    return run.show()
+
+
+@router.post("/runs/{run_id}/reject", tags=["Approvals"])
+def reject(caller: Member, run_id: str, how: Rejecting | None = None) -> RunReport:
+    """Go on without running a call that waits."""
+    run, how = caller.run(run_id), how or Rejecting()
+    run.reject(how.call, reason=how.reason, by=caller.actor(how.by))
+    return run.show()

@@ -1,0 +1,26 @@
+"""Put the routes together."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from uptier.client import Client
+from uptier_workers.web import api, errors
+from uptier_workers.web.gate import Gate
+
+
+def create_app(client: Client) -> FastAPI:
+    app = FastAPI(
+        title="Uptier",
+        summary="Durable background agents.",
+        version=version("uptier"),
+        docs_url=None,  # these two pages come from a CDN
+        redoc_url=None,
+        redirect_slashes=False,
+        exception_handlers=dict.fromkeys(errors.KINDS, errors.respond),
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.client = client
+    app.add_middleware(Gate, client=client)
+    app.include_router(api.router)
+    return app
