@@ -1,1 +1,1 @@
-"""Whole agent runs through the simulator, on Uptier and on DBOS with the Anthropic SDK."""
+"""Whole agent runs against a scripted model, on Uptier, on DBOS and on LangGraph."""

@@ -3,128 +3,84 @@
 import argparse
 import json
 import os
+import sys
 import tempfile
 import time
 from collections import defaultdict
-from contextlib import closing
 from pathlib import Path
-from statistics import median
 
-import psutil
-import psycopg
 from rich.console import Console
-from rich.table import Table
 
-from benchmarks.engine import model as scripted
-from benchmarks.engine.on_dbos import OnDbos
-from benchmarks.engine.on_uptier import OnUptier
-from tests.deployment import Deployment
+from benchmarks.engine.report import TITLES, peers_setup, summarise
+from benchmarks.engine.trial import SYSTEMS, started
 from uptier_workers.stack import Servers
 
-# Each figure's description, and its key in the JSON. A ratio above 1 means that Uptier is ahead.
-FIGURES = {
-    "throughput": "200 runs of 10 rounds, seconds",
-    "cpu": "the same, CPU ms a round",
-    "long_run": "20 runs of 100 rounds, seconds",
-    "latency": "one run of 20 rounds alone, ms a round",
-    "storage": "one run of 200 rounds, MB stored",
-}
-_TIMEOUT_SECONDS = 120
+REPEATED = ("throughput", "long_run", "latency")
+FIGURES = (*REPEATED, "storage", "makespan")  # the last two hardly vary, and are measured once
 
 
-class Trial:
-    """One system, freshly started on a database of its own."""
-
-    def __init__(self, system, deployment, model, connection):
-        self.system, self.deployment, self.model, self.connection = system, deployment, model, connection
-
-    def measure(self):
-        self.run(60, 5)  # imports, connections and prepared statements
-        cpu_seconds = self.cpu_seconds()
-        figures = {"throughput": self.run(200, 10)}
-        figures["cpu"] = (self.cpu_seconds() - cpu_seconds) * 1000 / (200 * 10)
-        figures["long_run"] = self.run(20, 100)
-        figures["latency"] = median(self.ms_per_round(20) for _ in range(9))
-        stored = self.stored_bytes()
-        for _ in range(3):  # several, as tables grow by whole pages
-            self.run(1, 200)
-        figures["storage"] = (self.stored_bytes() - stored) / 3 / 1e6
-        return figures
-
-    def run(self, runs, rounds):
-        """Seconds from submitting to the last run's commit."""
-        self.model.reset()
-        began = time.monotonic()
-        self.system.submit([scripted.task(rounds, number) for number in range(runs)])
-        while self.model.answers < runs or self.connection.execute(self.system.unfinished).fetchone()[0]:
-            assert time.monotonic() - began < _TIMEOUT_SECONDS, f"{self.system.name} did not finish"
-            time.sleep(0.01)
-        assert (self.model.answers, self.model.requests) == (runs, runs * (rounds + 1))
-        return time.monotonic() - began
-
-    def ms_per_round(self, rounds):
-        """As the model sees it, so that no system is charged for how long its queue takes to notice a run."""
-        self.run(1, rounds)
-        return self.model.busy_seconds * 1000 / rounds
-
-    def cpu_seconds(self):
-        """Of all but the simulator: this client, the workers, their children, Postgres and Redis."""
-        servers = self.deployment.servers
-        roots = [each.pid for each in self.deployment.processes.values()] + [
-            servers.pid("postgres"),
-            servers.pid("redis"),
-        ]
-        processes = [
-            each for root in map(psutil.Process, roots) for each in (root, *root.children(recursive=True))
-        ]
-        return time.process_time() + sum(sum(each.cpu_times()[:4]) for each in processes)
-
-    def stored_bytes(self):
-        """Tables and indexes, once dead rows are gone."""
-        self.connection.execute("VACUUM FULL")
-        size = """SELECT sum(pg_total_relation_size(oid)) FROM pg_class
-            WHERE relkind = 'r' AND relnamespace = %s::regnamespace"""
-        return int(self.connection.execute(size, [self.system.schema]).fetchone()[0])
+def trials(options):
+    """Each setup and system with the figures to measure on it, in an order that every repeat reverses."""
+    pairs = dict.fromkeys(
+        (setup if system == "Uptier" else peers_setup(setup), system)
+        for setup in options.setups
+        for system in options.systems
+    )
+    for repeat in range(options.repeats):
+        due = REPEATED if repeat else (*REPEATED, "storage")
+        if figures := [each for each in due if each in options.figures]:
+            yield from ((*pair, figures) for pair in list(pairs)[:: -1 if repeat % 2 else 1])
+    if "makespan" in options.figures:  # on fresh workers, whose memory is then this load's alone
+        yield from ((setup, system, ["makespan"]) for setup, system in pairs if system == "Uptier")
 
 
-def measure_all(repeats):
+def measure(options):
     samples = defaultdict(list)
-    with tempfile.TemporaryDirectory() as folder, scripted.serving() as model:
+    with tempfile.TemporaryDirectory() as folder:
         servers = Servers(Path(folder, "servers"))
         try:
-            for repeat in range(repeats):
-                for kind in (OnUptier, OnDbos)[:: -1 if repeat % 2 else 1]:
-                    with (
-                        Deployment(servers, Path(folder, kind.name)) as deployment,
-                        closing(kind(deployment, model.url)) as system,
-                        psycopg.connect(deployment.database_url, autocommit=True) as connection,
-                    ):
-                        for name, value in Trial(system, deployment, model, connection).measure().items():
-                            samples[kind.name, name].append(value)
+            for setup, system, figures in trials(options):
+                began, found = time.monotonic(), {}
+                with started(system, setup, servers, options.scale) as trial:
+                    for figure in figures:
+                        found |= getattr(trial, figure)()
+                for name, value in found.items():
+                    samples[setup, system, name].append(value)
+                values = ", ".join(f"{name} {value:.2f}" for name, value in found.items())
+                print(f"{system}, {setup}, in {time.monotonic() - began:.0f} s: {values}", file=sys.stderr)
         finally:
             servers.stop()
     return samples
 
 
-def main():
+def parse_options():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.engine", description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
+    spelling = {name.lower(): name for name in SYSTEMS}
+    parser.add_argument("--systems", nargs="+", choices=spelling, default=list(spelling))
+    parser.add_argument("--setups", nargs="+", choices=TITLES, default=list(TITLES))
+    parser.add_argument("--figures", nargs="+", choices=FIGURES, default=FIGURES)
+    parser.add_argument("--scale", type=float, default=1, help="this share of the runs, for a quick look")
     parser.add_argument("--data", help="accepted like every benchmark's, and not needed by this one")
-    os.environ.pop("ANTHROPIC_API_KEY", None)
-    samples = measure_all(parser.parse_args().repeats)
+    options = parser.parse_args()
+    options.systems = [spelling[name] for name in options.systems]
+    return options
 
-    table, figures = Table("median (range)", "Uptier", "DBOS", "DBOS / Uptier"), {}
-    for name, description in FIGURES.items():
-        ours, theirs = samples["Uptier", name], samples["DBOS", name]
-        ratio = round(median(theirs) / median(ours), 2)
-        cells = (f"{median(each):.2f} ({min(each):.2f} to {max(each):.2f})" for each in (ours, theirs))
-        table.add_row(description, *cells, f"{ratio:.2f}")
-        figures |= {
-            f"{name}_ratio": ratio,
-            f"uptier_{name}": round(median(ours), 3),
-            f"dbos_{name}": round(median(theirs), 3),
-        }
-    Console(width=110).print(table)
+
+def main():
+    options = parse_options()
+    for name in list(os.environ):  # no key, tracing or setting of whoever runs this may reach a worker
+        if name.startswith(("ANTHROPIC_", "LANGCHAIN_", "LANGSMITH_", "UPTIER_")) and name != "UPTIER_CACHE":
+            del os.environ[name]
+    os.environ["LANGSMITH_TRACING"] = "false"
+    samples, console, figures = measure(options), Console(width=140), {}
+    for setup in options.setups:
+        table, found = summarise(samples, setup, options.systems)
+        console.print(table)
+        figures |= found
+    if options.scale != 1:
+        console.print(f"The numbers of runs were {options.scale:g} times those stated.")
+        figures["scale"] = options.scale
     print(json.dumps(figures))
 
 

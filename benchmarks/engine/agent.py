@@ -1,13 +1,15 @@
-"""The agent that both systems run: twenty tools with 2 KB results. Uptier loads this as a tool module."""
+"""The agent that every system runs: twenty tools with 2 KB results. Uptier loads this as a tool module."""
 
 import random
 
 from uptier import tool
 
 MODEL = "claude-haiku-5-5"
+TOP_MODEL = "claude-sonnet-5-6"
 MAX_TOKENS = 4096
 PROMPT = "You are a research assistant. Look up what the task needs with your tools, and then answer."
 RESULT_BYTES = 2048
+SPECIALISTS = ("archivist", "librarian")  # each has the prompt and all of the tools
 
 _seeded = random.Random(0)
 _WORDS = ["".join(_seeded.choices("etaoinshrdlucmfw", k=_seeded.randint(2, 9))) for _ in range(2000)]
