@@ -211,33 +211,3 @@ class RunReport(RunSummary):
         if self.answer is None:
             raise ValueError(f"Run {self.id} has no answer: its status is {self.status}.")
         return TypeAdapter(kind).validate_json(self.answer)
-
-
-class DayBudget(Contract):
-    budget_usd: Money
-    cost_usd: Money
-    """Since midnight, with calls under way at the most that they can cost."""
-    time_zone: str
-
-
-class CostLine(Usage):
-    tier: str
-    model: str
-    calls: int
-    cost_usd: Money
-    estimated_usd: Money
-    """The part of `cost_usd` that is an upper bound."""
-    input_usd: Money
-    """This and the next three are the other parts of `cost_usd`."""
-    cache_read_usd: Money
-    cache_write_usd: Money
-    output_usd: Money
-    baseline_usd: Money
-
-
-class Costs(Contract):
-    cost_usd: Money
-    baseline_usd: Money
-    """An estimate for the same work on the top tier throughout, with caching."""
-    saving_usd: Money
-    by_model: list[CostLine]

@@ -18,13 +18,14 @@ from uptier.link import Link, StartStack, start_stack_in_subprocess
 from uptier.purse import Purse
 from uptier.routing.controls import RouterControls
 from uptier.run import Run
-from uptier.store import budgets, listings, reports, rulings, sweeps
+from uptier.store import budgets, listings, rulings, spending, sweeps
 from uptier.tools.definition import Tool
 from uptier_schemas.base import Amount, storable
 from uptier_schemas.config import Config
+from uptier_schemas.costs import Costs, DayBudget
 from uptier_schemas.decisions import StepId, new_id
 from uptier_schemas.health import Health
-from uptier_schemas.runs import Approval, Costs, DayBudget, Job, RunSummary, SessionReport, Status
+from uptier_schemas.runs import Approval, Job, RunSummary, SessionReport, Status
 
 if TYPE_CHECKING:
     from uptier.memory.controls import MemoryControls
@@ -151,7 +152,7 @@ class Client:
     def costs(self, *, user: str | None = None, since: datetime | None = None) -> Costs:
         """The ledger, summed by tier and model. A `since` without a time zone is local time."""
         return self._link.database.run(
-            reports.costs, self.tenant, user and storable(user), since and since.astimezone()
+            spending.costs, self.tenant, user and storable(user), since and since.astimezone()
         )
 
     def purse(self, budget_usd: Amount) -> Purse:

@@ -14,9 +14,10 @@ from uptier.remote.server import Server, path
 from uptier.run import Run
 from uptier_schemas.api import Submitted
 from uptier_schemas.base import Amount, storable
+from uptier_schemas.costs import Costs, DayBudget
 from uptier_schemas.health import Health
 from uptier_schemas.keys import Key
-from uptier_schemas.runs import Approval, Costs, DayBudget, Job, RunSummary, SessionReport, Status
+from uptier_schemas.runs import Approval, Job, RunSummary, SessionReport, Status
 
 if TYPE_CHECKING:
     from uptier.memory.controls import MemoryControls

@@ -1,24 +1,20 @@
 """Read what happened: runs, their threads, and the ledger."""
 
 from collections import defaultdict
-from datetime import datetime
-from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import Select, func, or_, select
+from sqlalchemy import Select, func, select
 
 from uptier.store import rulings
 from uptier.store.claims import STEP_KEY
 from uptier.store.controls import not_found
 from uptier.store.query import Connection, Query, Statement, arg
-from uptier.store.tables import Moment, calls, messages, runs, sessions, steps, threads
+from uptier.store.tables import calls, messages, runs, sessions, steps, threads
 from uptier.store.threads import of_run
 from uptier_schemas.decisions import StepInput
 from uptier_schemas.memory import Recall
-from uptier_schemas.messages import AssistantMessage, Message, ToolResult, Usage, UserMessage, parse_message
+from uptier_schemas.messages import AssistantMessage, Message, ToolResult, UserMessage, parse_message
 from uptier_schemas.runs import (
-    CostLine,
-    Costs,
     Failure,
     ModelCall,
     Ruled,
@@ -28,7 +24,6 @@ from uptier_schemas.runs import (
     ToolUse,
     step_name,
 )
-from uptier_schemas.snapshot import Bill
 
 _PREVIEW_CHARS = 500
 
@@ -189,34 +184,3 @@ def _thread_reports(
         )
         for id_, agent, *_ in thread_rows
     ]
-
-
-@Query
-def _costs() -> Statement:
-    return (
-        select(
-            calls.c.tier,
-            calls.c.model,
-            func.count().label("calls"),
-            *(func.sum(calls.c[name]).label(name) for name in (*Usage.model_fields, "cost_usd")),
-            func.coalesce(func.sum(calls.c.cost_usd).filter(calls.c.estimated), 0).label("estimated_usd"),
-            *(func.coalesce(func.sum(calls.c[name]), 0).label(name) for name in Bill._fields),
-            func.sum(func.coalesce(calls.c.baseline_usd, calls.c.cost_usd)).label("baseline_usd"),
-        )
-        .where(
-            calls.c.tenant == arg("tenant"),
-            calls.c.started_at >= func.coalesce(arg("since", Moment), "-infinity"),
-        )
-        .where(or_(arg("user").is_(None), calls.c.user_id == arg("user")))
-        .group_by(calls.c.tier, calls.c.model)
-        .order_by(calls.c.tier, calls.c.model)
-    )
-
-
-def costs(connection: Connection, tenant: str, user: str | None, since: datetime | None) -> Costs:
-    lines = [CostLine(**row._asdict()) for row in _costs(connection, tenant=tenant, user=user, since=since)]
-    cost_usd = sum((line.cost_usd for line in lines), Decimal(0))
-    baseline_usd = sum((line.baseline_usd for line in lines), Decimal(0))
-    return Costs(
-        cost_usd=cost_usd, baseline_usd=baseline_usd, saving_usd=baseline_usd - cost_usd, by_model=lines
-    )

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 from pydantic import AwareDatetime
 
 from uptier_schemas.api import NewBudget
-from uptier_schemas.runs import Costs, DayBudget
+from uptier_schemas.costs import Costs, DayBudget
 from uptier_workers.web.api.paging import User
 from uptier_workers.web.callers import Member, Service
 
