@@ -105,3 +105,22 @@ def test_an_open_fence_and_endless_blank_lines_are_no_answer_even_to_an_empty_sc
     client = world.client(one_after_another("```json" + "\n" * 8000 + "{", "```json\r\n[1]\r\n```"))
 
     assert client.submit("Read.", answer_schema={}).wait(60).answer == "[1]"
+
+
+def doubling(depth):
+    levels = {f"d{each}": {"allOf": [{"$ref": f"#/$defs/d{each + 1}"}] * 2} for each in range(depth)}
+    return {"$ref": "#/$defs/d0", "$defs": levels | {f"d{depth}": {}}}
+
+
+@pytest.mark.parametrize(
+    ("schema", "why"),
+    [({"pattern": "^(a+)+$"}, "took over"), (doubling(60), "took over"), ({"$ref": "#"}, "without end")],
+)
+def test_a_schema_that_would_take_for_ever_is_given_up(monkeypatch, schema, why):
+    monkeypatch.setattr("uptier.shapes.MAX_SECONDS", 0.3 if why == "took over" else 10)
+
+    with pytest.raises(RefusedError, match=why):
+        faults(schema, "a" * 60 + "!")
+
+    monkeypatch.undo()
+    assert faults({"type": "string"}, "a") is None

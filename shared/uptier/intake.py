@@ -79,7 +79,7 @@ def jobs_from_file(path: Path, defaults: Mapping[str, Any], key: str | None) -> 
 
 @lru_cache(maxsize=16)  # the jobs of a batch usually have the same
 def _checked_schema(schema: str) -> str:
-    from uptier.shapes import check_schema  # jsonschema is slow to import
+    from uptier.shapes.validation import check_schema  # jsonschema is slow to import
 
     check_schema(schema)
     return schema

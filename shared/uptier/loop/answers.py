@@ -7,6 +7,7 @@ from pydantic_core import from_json
 
 from uptier.loop import endings
 from uptier.loop.situation import Situation
+from uptier.shapes import faults
 from uptier_schemas.decisions import Continue, Fail, Finish, Outcome, Report, StepInput
 from uptier_schemas.messages import AssistantMessage, UserMessage
 
@@ -46,8 +47,6 @@ def _is_final(situation: Situation, outcome: Finish | Report) -> bool:
 
 
 def _read(schema: str, answer: str) -> tuple[str, str | None]:
-    from uptier.shapes import faults  # jsonschema is slow to import
-
     fenced = _FENCED.findall(answer)
     text = fenced[0].strip() if len(fenced) == 1 else answer
     try:

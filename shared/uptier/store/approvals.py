@@ -7,6 +7,7 @@ from pydantic_core import to_json
 from sqlalchemy import Update, select
 
 from uptier.errors import ConflictError, RefusedError
+from uptier.shapes import faults
 from uptier.store import controls, rulings
 from uptier.store import sessions as session_store
 from uptier.store.claims import STEP_KEY, is_step
@@ -105,8 +106,6 @@ def _next_input(snapshot: Snapshot, row: Any, ruling: Ruling) -> StepInput:
         return earlier.model_copy(update={"approved": True})
     if row.wait_reason != "approval":  # its idempotency key stands for the arguments that it was run with
         raise RefusedError("A call that may have taken effect can be run again only as it was.")
-    from uptier.shapes import faults  # jsonschema is slow to import
-
     if fault := faults(snapshot.agents[row.agent].tools[call.name].parameters, ruling.arguments):
         raise RefusedError(f"Those arguments do not suit {call.name}: {fault}.")
     return StepInput(call=call.model_copy(update={"arguments": ruling.arguments}), approved=True, edited=True)

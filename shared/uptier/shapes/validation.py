@@ -1,4 +1,4 @@
-"""Check JSON against a schema: a run's answer, or the arguments that a person has edited."""
+"""What jsonschema says of a schema, and of a value against it."""
 
 from collections.abc import Iterator
 from datetime import datetime, time, timedelta
