@@ -17,11 +17,11 @@ from uptier.store.tables import metadata
 
 SHAPE = """
     SELECT concat_ws(' ', table_name, column_name, data_type, collation_name,
-        is_nullable, column_default, is_identity)
+        is_nullable, replace(column_default, %(schema)s || '.', ''), is_identity)
     FROM information_schema.columns WHERE table_schema = %(schema)s
     UNION ALL SELECT replace(indexdef, schemaname || '.', '') FROM pg_indexes WHERE schemaname = %(schema)s
     UNION ALL SELECT conname || replace(pg_get_constraintdef(oid), %(schema)s || '.', '')
-    FROM pg_constraint WHERE connamespace = %(schema)s::regnamespace
+    FROM pg_constraint WHERE connamespace = %(schema)s::regnamespace AND contype <> 't'
 """
 
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack, get_args
 
 from uptier.config import load_config
 from uptier.errors import ConfigError, RefusedError, unknown
+from uptier.feed import Feed
 from uptier.intake import Intake, checked_limit, parse_budget, parse_job, parse_jobs
 from uptier.keys import Keys
 from uptier.link import Link, StartStack, start_stack_in_subprocess
@@ -171,6 +172,11 @@ class Client:
     def health(self) -> Health:
         """Unfinished runs and the state of the queues, over all tenants."""
         return self._link.database.run(sweeps.health, self.config.workers.silence_seconds)
+
+    @property
+    def feed(self) -> Feed:
+        """For a server that follows many runs at once. `Run.events` follows one."""
+        return Feed(self._link, self.tenant)
 
     @property
     def keys(self) -> Keys:

@@ -1,19 +1,22 @@
 """A handle on a submitted run: follow it, and steer it."""
 
+import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from pydantic_core import from_json, to_json
 
 from uptier.actors import actor_of
 from uptier.errors import RefusedError
+from uptier.feed import Feed, bookmark_after
 from uptier.intake import Intake, parse_budget
 from uptier.link import Link
 from uptier.store import approvals, controls, decisions, reports
 from uptier.store.approvals import Ruling
 from uptier_schemas.base import Amount
 from uptier_schemas.decisions import Ready, new_id
+from uptier_schemas.events import Event
 from uptier_schemas.keys import Actor
 from uptier_schemas.routing import PlacedDecision
 from uptier_schemas.runs import RunReport, Status
@@ -51,13 +54,27 @@ class Run:
     def wait(self, timeout_seconds: float | None = None) -> RunReport:
         """Block until the run has ended or waits for a person. A `TimeoutError` leaves it going."""
         began = time.monotonic()
-        while (status := self.status) in ("queued", "running"):
-            self._need_workers()
-            waited = time.monotonic() - began
-            if timeout_seconds is not None and waited >= timeout_seconds:
+        deadline = began + (math.inf if timeout_seconds is None else timeout_seconds)
+        status = self.status
+        while status in ("queued", "running"):
+            status = self._next_status(began, deadline)
+            if status in ("queued", "running") and time.monotonic() >= deadline:
                 raise TimeoutError(f"Run {self.id} is still {status} after {timeout_seconds:g} s.")
-            time.sleep(min(max(waited / 20, 0.005), 0.5))
         return self.show()
+
+    def events(self, after: int | None = None) -> Iterator[Event]:
+        """What has happened, or has since the event with that id, and then what happens until it ends."""
+        feed, bookmark = Feed(self._link, self._tenant), bookmark_after(after)
+        while True:
+            pulse = feed.pulses([self.id])
+            events, bookmark, has_ended = feed.read(self.id, bookmark)
+            yield from events
+            if has_ended:
+                return
+            began = time.monotonic()
+            self._pause(began)
+            while feed.pulses([self.id]) == pulse:
+                self._pause(began)
 
     def check_owner(self, user: str) -> None:
         """Raise a `NotFoundError` unless the run is this user's."""
@@ -105,8 +122,14 @@ class Run:
         """Go on without running a call that waits, and tell the agent why."""
         self._steer(approvals.answer, call, Ruling(actor_of(by), reason=reason), self._intake.check_project)
 
-    def _need_workers(self) -> None:
+    def _next_status(self, began: float, deadline: float) -> Status:
+        self._pause(began)
+        return self.status
+
+    def _pause(self, began: float) -> None:
+        """The longer nothing has happened, the less often it is worth looking."""
         self._link.require("any-workers")
+        time.sleep(min(max((time.monotonic() - began) / 20, 0.005), 0.5))
 
     def _fork(self, step: str | None, tier: str | None, budget_usd: Amount | None, takes_over: bool) -> "Run":
         from uptier.store import forks

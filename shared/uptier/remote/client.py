@@ -112,6 +112,10 @@ class RemoteClient(Client):
         self._server.close()
 
     @property
+    def feed(self) -> NoReturn:
+        _only_for_operators("Polling many runs at once")
+
+    @property
     def keys(self) -> NoReturn:
         _only_for_operators("Managing keys")
 

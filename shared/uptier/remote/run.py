@@ -1,18 +1,24 @@
 """A run, through the HTTP API."""
 
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from uptier.actors import name_of
+from uptier.feed import bookmark_after
 from uptier.intake import parse_budget
+from uptier.remote.events import follow
 from uptier.remote.server import Server, path
 from uptier.run import Run, plain_arguments
 from uptier.store.controls import not_found
 from uptier_schemas.api import RunStatus
 from uptier_schemas.base import Amount, storable
+from uptier_schemas.events import Event
 from uptier_schemas.keys import Actor
 from uptier_schemas.routing import PlacedDecision
 from uptier_schemas.runs import RunReport, Status
+
+_LONG_POLL_SECONDS = 25  # proxies commonly give up on a silent request after 30
 
 
 class RemoteRun(Run):
@@ -28,6 +34,9 @@ class RemoteRun(Run):
 
     def explain(self) -> list[PlacedDecision]:
         return list(self._server.pages(PlacedDecision, path("runs", self.id, "decisions")))
+
+    def events(self, after: int | None = None) -> Iterator[Event]:
+        return follow(self._server, self.id, bookmark_after(after).after)
 
     def check_owner(self, user: str) -> None:
         if self.show().user != user:
@@ -60,8 +69,9 @@ class RemoteRun(Run):
     def reject(self, call: str | None = None, *, reason: str = "", by: str | Actor | None = None) -> None:
         self._post("reject", call=call, reason=storable(reason), by=name_of(by))
 
-    def _need_workers(self) -> None:
-        """They are the server's to start."""
+    def _next_status(self, began: float, deadline: float) -> Status:
+        seconds = min(max(deadline - time.monotonic(), 0), _LONG_POLL_SECONDS)
+        return self._server.get(RunStatus, path("runs", self.id, "wait"), seconds=seconds).status
 
     def _post(self, action: str, **body: object) -> Run:
         report = self._server.send(RunReport, "POST", path("runs", self.id, action), body)

@@ -134,6 +134,7 @@ def _copy_messages() -> Insert:
         (messages.c.thread_id == new.c.old_id) & is_kept,
         "seq",
         "body",
+        "event_id",
         thread_id=new.c.id,
         run_id=run_id,
     )

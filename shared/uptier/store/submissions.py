@@ -90,7 +90,8 @@ def _new_threads() -> Insert:
 
 @Query
 def _new_messages() -> Insert:
-    return insert(messages).from_select(messages.c.keys(), select(records("new", *messages.c)))
+    new = records("new", *messages.c["thread_id", "seq", "run_id", "body"])
+    return insert(messages).from_select(new.c.keys(), select(new))
 
 
 @Query

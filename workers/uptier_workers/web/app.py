@@ -7,6 +7,7 @@ from fastapi import FastAPI
 from uptier.client import Client
 from uptier_workers.web import api, errors
 from uptier_workers.web.gate import Gate
+from uptier_workers.web.watching import Watcher
 
 
 def create_app(client: Client) -> FastAPI:
@@ -21,6 +22,7 @@ def create_app(client: Client) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.client = client
+    app.state.watcher = Watcher(client)
     app.add_middleware(Gate, client=client)
     app.include_router(api.router)
     return app

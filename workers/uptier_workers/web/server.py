@@ -13,10 +13,10 @@ _DRAIN_SECONDS = 5
 
 
 def server_for(client: Client) -> uvicorn.Server:
-    settings = client.config.web
-    return uvicorn.Server(
+    settings, app = client.config.web, create_app(client)
+    server = uvicorn.Server(
         uvicorn.Config(
-            create_app(client),
+            app,
             host=settings.host,
             port=settings.port,
             log_config=None,
@@ -27,6 +27,8 @@ def server_for(client: Client) -> uvicorn.Server:
             timeout_graceful_shutdown=_DRAIN_SECONDS,
         )
     )
+    app.state.watcher.is_closing = lambda: server.should_exit  # or it would wait for streams to end
+    return server
 
 
 def run_web(config: Config, addresses: Addresses) -> None:

@@ -1,6 +1,6 @@
 """The schema. Constraints reject the rows that the invariants forbid."""
 
-from uptier.store.tables import access, schedules
+from uptier.store.tables import access, events, schedules
 from uptier.store.tables.base import Id, Moment, metadata
 from uptier.store.tables.loop import (
     budgets,
@@ -43,6 +43,7 @@ __all__ = [
     "cells",
     "documents",
     "endpoints",
+    "events",
     "facts",
     "gates",
     "inquiries",

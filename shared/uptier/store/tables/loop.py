@@ -11,6 +11,7 @@ from sqlalchemy import (
     Index,
     Integer,
     Numeric,
+    Sequence,
     SmallInteger,
     Table,
     Text,
@@ -20,6 +21,16 @@ from sqlalchemy import (
 )
 
 from uptier.store.tables.base import Id, Moment, belongs_to, metadata, owner, required
+
+# It keeps no cache, with which two connections would draw their numbers out of order.
+_event_ids = Sequence("event_ids", metadata=metadata)
+
+
+def event_id(*, primary_key: bool = False) -> Column[int]:
+    """The row's place among its run's events. Whoever inserts it must hold the run's row."""
+    next_id = _event_ids.next_value()
+    return Column("event_id", BigInteger, server_default=next_id, nullable=False, primary_key=primary_key)
+
 
 snapshots = Table(
     "snapshots",
@@ -90,6 +101,7 @@ runs = Table(
     required("purpose", Text, "'work'"),
     Column("review_id", Id),  # whose budget it spends
     Column("answer_schema", Text),
+    Column("webhook", Text),
     CheckConstraint(
         "CASE WHEN finished_at IS NULL THEN status IN ('queued', 'running', 'waiting') "
         "ELSE status IN ('succeeded', 'failed', 'cancelled') END",
@@ -149,6 +161,7 @@ messages = Table(
     Column("seq", Integer, primary_key=True),  # a call's result has its place from the start, and only one
     required("run_id", Id),
     required("body", Text),  # not jsonb, which would reorder keys under a signed thinking block
+    event_id(),
 )
 
 steps = Table(
@@ -213,6 +226,7 @@ calls = Table(
     *(Column(f"{part}_usd", Numeric) for part in ("input", "cache_read", "cache_write", "output")),
     Column("baseline_usd", Numeric),  # had the thread been on the top tier throughout; null if the same
     Column("lease", BigInteger),  # of the attempt that made it
+    event_id(),
     Index("calls_by_time", "tenant", "started_at"),
 )
 

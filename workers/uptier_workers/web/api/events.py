@@ -1,5 +1,52 @@
 """A run's events."""
 
-from fastapi import APIRouter
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi.responses import JSONResponse
+
+from uptier_schemas.api import RunStatus
+from uptier_schemas.events import MAX_EVENT_ID, Event
+from uptier_workers.web.callers import Member
+from uptier_workers.web.errors import DOCUMENTED
+from uptier_workers.web.streams import event_response, status_once_stopped
 
 router = APIRouter(tags=["Events"])
+
+# Given as models, they would be documented as streams too.
+_REFUSAL = {"application/json": {"schema": {"$ref": "#/components/schemas/Refusal"}}}
+_ERRORS = {
+    status: {"description": it["description"], "content": _REFUSAL} for status, it in DOCUMENTED.items()
+}
+
+
+class _EventStream(JSONResponse):
+    """For the OpenAPI document, which gives a schema only to a kind of JSON response."""
+
+    media_type = "text/event-stream"
+
+
+@router.get(
+    "/runs/{run_id}/events",
+    response_class=_EventStream,
+    response_model=Event,
+    response_description="The schema is that of each event's `data`.",
+    responses={204: {"description": "The run has ended, and there are no more."}, **_ERRORS},
+)
+async def stream_events(
+    request: Request,
+    caller: Member,
+    run_id: str,
+    after: Annotated[int, Query(ge=0, le=MAX_EVENT_ID, description="Start after this event.")] = 0,
+    last_event_id: Annotated[str, Header(pattern="^[0-9]{0,18}$", description="Overrides `after`.")] = "",
+) -> Response:
+    """Server-sent events, from the run's start to its final status."""
+    return await event_response(request, caller, run_id)
+
+
+@router.get("/runs/{run_id}/wait")
+async def wait(
+    request: Request, caller: Member, run_id: str, seconds: Annotated[float, Query(ge=0, le=50)] = 25
+) -> RunStatus:
+    """Its status, as soon as it has ended or waits for a person, and at the latest after `seconds`."""
+    return RunStatus(status=await status_once_stopped(request, caller, run_id, seconds))
