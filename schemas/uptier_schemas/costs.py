@@ -1,7 +1,13 @@
 """What was spent, and on what."""
 
-from uptier_schemas.base import Contract, Money
+from datetime import date
+
+from pydantic import Field
+
+from uptier_schemas.base import Contract, Money, TimeZone
 from uptier_schemas.messages import Usage
+
+MAX_DAYS = 3660
 
 
 class DayBudget(Contract):
@@ -32,3 +38,51 @@ class Costs(Contract):
     """An estimate for the same work on the top tier throughout, with caching."""
     saving_usd: Money
     by_model: list[CostLine]
+
+
+class RunCounts(Contract):
+    """A run and all of its decisions count on the day when it was submitted. Errands do not count."""
+
+    runs: int
+    elevated_runs: int
+    """Those with at least one elevation."""
+    decisions: int
+    """Of `route` steps."""
+    elevations: int
+    """Decisions for a tier above that of the agent's last call, or before its first, above the cheapest."""
+    failed_open: int
+    """Decisions that were made without the router's prediction, as it had failed or was late."""
+
+    @property
+    def elevation_rate(self) -> float | None:
+        """The share of runs in which an agent was moved up to a higher tier. None if there were no runs."""
+        return self.elevated_runs / self.runs if self.runs else None
+
+
+class Day(RunCounts):
+    day: date
+    cost_usd: Money
+    """Of the calls that began on this day."""
+    baseline_usd: Money
+    by_tier: dict[str, Money]
+
+
+class Spending(RunCounts):
+    """A period that ends with today."""
+
+    time_zone: str
+    days: list[Day]
+    """Every one, the oldest first."""
+    costs: Costs
+
+
+class Totals(RunCounts):
+    tenant: str
+    costs: Costs
+
+
+class Calendar(Contract):
+    """Which days to report on."""
+
+    days: int = Field(ge=1, le=MAX_DAYS)
+    time_zone: TimeZone

@@ -23,7 +23,7 @@ from uptier.store import budgets, listings, rulings, spending, sweeps
 from uptier.tools.definition import Tool
 from uptier_schemas.base import Amount, storable
 from uptier_schemas.config import Config
-from uptier_schemas.costs import Costs, DayBudget
+from uptier_schemas.costs import Costs, DayBudget, Spending
 from uptier_schemas.decisions import StepId, new_id
 from uptier_schemas.health import Health
 from uptier_schemas.runs import Approval, Job, RunSummary, SessionReport, Status
@@ -154,6 +154,12 @@ class Client:
         """The ledger, summed by tier and model. A `since` without a time zone is local time."""
         return self._link.database.run(
             spending.costs, self.tenant, user and storable(user), since and since.astimezone()
+        )
+
+    def spending(self, *, user: str | None = None, days: int = 30, time_zone: str = "UTC") -> Spending:
+        """Each of the last `days` in that time zone, today included, and their costs together."""
+        return self._link.database.run(
+            spending.spending, self.tenant, user and storable(user), spending.calendar(days, time_zone)
         )
 
     def purse(self, budget_usd: Amount) -> Purse:

@@ -11,11 +11,12 @@ from uptier.memory.expiry import expire
 from uptier.memory.longterm import LongTerm
 from uptier.memory.promotion import Promoter
 from uptier.scheduling.firing import fire_one
-from uptier.store import admission, retention
+from uptier.store import admission, retention, sums
 from uptier.store.database import Database
 from uptier_schemas.config import Config
 
 _FIRE_SECONDS = 1
+_SWEEPS_PER_SUM = 5
 
 log = structlog.get_logger()
 
@@ -24,6 +25,7 @@ def beat_schedule(config: Config) -> dict[str, dict[str, object]]:
     jobs = {
         "sweep": _periodic("sweep", "sweep", config.workers.sweep_seconds),
         "fire": _periodic("fire", "sweep", min(config.workers.sweep_seconds, _FIRE_SECONDS)),
+        "sum": _periodic("sum", "sweep", _SWEEPS_PER_SUM * config.workers.sweep_seconds),
         "batches": _periodic("batches", "decide", config.review.batch_seconds),
         "promote": _periodic("promote", "memory", config.memory.promote_seconds),
         "expire": _periodic("expire", "memory", config.memory.expire_seconds),
@@ -50,6 +52,7 @@ def register_jobs(app: Celery, config: Config, database: Database, memory: LongT
 
     broker = Broker(app.conf.broker_url)
     register("fire", lambda: _fire(config, database, broker))
+    register("sum", lambda: _sum(database))
     register("retain", lambda: _retain(config, database))
     if memory:
         register("promote", Promoter(config, database, memory).tick)
@@ -59,6 +62,11 @@ def register_jobs(app: Celery, config: Config, database: Database, memory: LongT
 def _fire(config: Config, database: Database, broker: Broker) -> None:
     while database.run(fire_one, config):
         broker.announce(database.run(admission.admit, config.workers.max_active_runs))
+
+
+def _sum(database: Database) -> None:
+    while database.run(sums.fold):
+        pass
 
 
 def _retain(config: Config, database: Database) -> None:

@@ -14,7 +14,7 @@ from uptier.remote.server import Server, path
 from uptier.run import Run
 from uptier_schemas.api import Submitted
 from uptier_schemas.base import Amount, storable
-from uptier_schemas.costs import Costs, DayBudget
+from uptier_schemas.costs import Costs, DayBudget, Spending
 from uptier_schemas.health import Health
 from uptier_schemas.keys import Key
 from uptier_schemas.runs import Approval, Job, RunSummary, SessionReport, Status
@@ -74,6 +74,9 @@ class RemoteClient(Client):
 
     def costs(self, *, user: str | None = None, since: datetime | None = None) -> Costs:
         return self._server.get(Costs, "costs", user=user, since=since and since.astimezone().isoformat())
+
+    def spending(self, *, user: str | None = None, days: int = 30, time_zone: str = "UTC") -> Spending:
+        return self._server.get(Spending, "spending", user=user, days=days, time_zone=time_zone)
 
     def budget(self, today_usd: Amount | None = None) -> DayBudget:
         if today_usd is None:

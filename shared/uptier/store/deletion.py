@@ -10,6 +10,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Table, and_, delete, func, null, select, update
 from sqlalchemy.dialects.postgresql import insert
 
+from uptier.store import sums
 from uptier.store.documents import Owner
 from uptier.store.query import Connection, Query, Statement, arg, as_records, records
 from uptier.store.tables import Id, budgets, calls, documents, promotions, reviews, runs, sessions, snapshots
@@ -86,6 +87,7 @@ def delete_sessions(connection: Connection, owner: Owner, ids: list[str]) -> int
     hold_sessions(connection, ids)
     run_ids = [row.id for row in _hold_runs(connection, ids=listing(ids))]  # so that no call is added
     _stand_in(connection)
+    sums.disown(connection, run_ids)
     _keep_ledger(connection, ids=listing(run_ids))
     _drop_promotions(connection, ids=listing(run_ids))  # which would wait for their errands for ever
     _delete_sessions(connection, **owner._asdict(), ids=listing(ids))

@@ -1,6 +1,6 @@
 """The schema. Constraints reject the rows that the invariants forbid."""
 
-from uptier.store.tables import access, events, schedules
+from uptier.store.tables import access, events, schedules, sums
 from uptier.store.tables.base import Id, Moment, metadata
 from uptier.store.tables.loop import (
     budgets,
@@ -62,6 +62,7 @@ __all__ = [
     "sessions",
     "snapshots",
     "steps",
+    "sums",
     "tenants",
     "texts",
     "threads",

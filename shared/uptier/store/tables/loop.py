@@ -102,6 +102,7 @@ runs = Table(
     Column("review_id", Id),  # whose budget it spends
     Column("answer_schema", Text),
     Column("webhook", Text),
+    required("summed", Boolean, "false"),
     CheckConstraint(
         "CASE WHEN finished_at IS NULL THEN status IN ('queued', 'running', 'waiting') "
         "ELSE status IN ('succeeded', 'failed', 'cancelled') END",
@@ -124,6 +125,7 @@ runs = Table(
         postgresql_where=text("status = 'queued' AND NOT blocked"),
     ),
     Index("runs_by_status", "status", "tenant", "number"),
+    Index("runs_unsummed", "tenant", postgresql_where=text("NOT summed")),
     Index("runs_by_end", "finished_at", postgresql_where=text("finished_at IS NOT NULL")),
     Index("runs_by_review", "review_id", postgresql_where=text("review_id IS NOT NULL")),
 )
@@ -187,6 +189,7 @@ steps = Table(
     Column("wait_reason", Text),
     Column("note", Text),
     Column("decision", Text),  # what a route step chose, and why
+    Column("elevated", Boolean),  # whether that was a higher tier; null until it is summed
     CheckConstraint(
         "CASE state WHEN 'running' THEN lease IS NOT NULL AND due_at IS NOT NULL "
         "WHEN 'queued' THEN lease IS NULL AND due_at IS NOT NULL "
@@ -195,6 +198,7 @@ steps = Table(
     ),
     # On due_at, not state, so that claiming a step and renewing its lease touch no index.
     Index("steps_open", "due_at", postgresql_where=text("due_at IS NOT NULL")),
+    Index("steps_unsummed", "tenant", postgresql_where=text("decision IS NOT NULL AND elevated IS NULL")),
     Index("steps_out_of_money", "tenant", postgresql_where=text("wait_reason = 'daily_budget'")),
 )
 
@@ -227,7 +231,9 @@ calls = Table(
     Column("baseline_usd", Numeric),  # had the thread been on the top tier throughout; null if the same
     Column("lease", BigInteger),  # of the attempt that made it
     event_id(),
+    required("summed", Boolean, "false"),
     Index("calls_by_time", "tenant", "started_at"),
+    Index("calls_unsummed", "tenant", postgresql_where=text("NOT summed")),
 )
 
 texts = Table(
