@@ -17,6 +17,7 @@ from uptier_workers.stack import Servers
 
 REPEATED = ("throughput", "long_run", "latency")
 FIGURES = (*REPEATED, "storage", "makespan")  # the last two hardly vary, and are measured once
+REPEATS = {"plain": 3, "routed": 3, "team": 1}  # so that the whole takes under ten minutes
 
 
 def trials(options):
@@ -26,10 +27,12 @@ def trials(options):
         for setup in options.setups
         for system in options.systems
     )
-    for repeat in range(options.repeats):
+    for repeat in range(options.repeats or max(REPEATS.values())):
         due = REPEATED if repeat else (*REPEATED, "storage")
-        if figures := [each for each in due if each in options.figures]:
-            yield from ((*pair, figures) for pair in list(pairs)[:: -1 if repeat % 2 else 1])
+        figures = [each for each in due if each in options.figures]
+        for setup, system in reversed(pairs) if repeat % 2 else pairs:
+            if figures and repeat < (options.repeats or REPEATS[setup]):
+                yield setup, system, figures
     if "makespan" in options.figures:  # on fresh workers, whose memory is then this load's alone
         yield from ((setup, system, ["makespan"]) for setup, system in pairs if system == "Uptier")
 
@@ -55,9 +58,9 @@ def measure(options):
 
 def parse_options():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.engine", description=__doc__)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, help="by default 3, and 1 for the team")
     spelling = {name.lower(): name for name in SYSTEMS}
-    parser.add_argument("--systems", nargs="+", choices=spelling, default=list(spelling))
+    parser.add_argument("--systems", nargs="+", choices=spelling, default=["uptier", "dbos", "langgraph"])
     parser.add_argument("--setups", nargs="+", choices=TITLES, default=list(TITLES))
     parser.add_argument("--figures", nargs="+", choices=FIGURES, default=FIGURES)
     parser.add_argument("--scale", type=float, default=1, help="this share of the runs, for a quick look")

@@ -1,13 +1,15 @@
 """The agent on DBOS with the Anthropic SDK: a queued workflow of synchronous steps, on two processes.
 
 It is given what makes it faster: no pre-ping, quick polling, a batch enqueued in one transaction, replies
-that are not streamed, tools that run in the worker itself, and a frozen heap. Messages and tools go in
-`extra_body`, which the SDK does not walk through. A specialist's steps join its supervisor's workflow.
+that are not streamed, tools that run in the worker itself, and a frozen heap. Requests go through the SDK's
+`post` as bytes from orjson, and replies stay plain dictionaries, which spares most of the SDK's own work. A
+specialist's steps join its supervisor's workflow.
 """
 
 import sys
 
 import anthropic
+import orjson
 from dbos import DBOS, DBOSClient
 from sqlalchemy import create_engine
 
@@ -18,9 +20,11 @@ WORKER_CONCURRENCY = 8  # 4, 32 and 100 were no faster
 
 
 class OnDbos:
+    method = "post"
+
     def __init__(self, deployment, connection, model_url, setup):
         url = deployment.database_url.replace("postgresql:", "postgresql+psycopg:")
-        peer.start_workers(deployment, __name__, url, model_url)
+        peer.start_workers(deployment, __name__, url, model_url, self.method)
         self._connection, self._lead = connection, peer.lead_of(setup)
         self._engine = create_engine(url)
         self._client = DBOSClient(system_database_engine=self._engine)
@@ -38,18 +42,26 @@ class OnDbos:
         return self._connection.execute(count).fetchone()[0]
 
 
-def work(name, database_url, model_url):
+class OnDbosWithCreate(OnDbos):
+    """With `messages.create`, as the SDK is usually called."""
+
+    method = "create"
+
+
+def work(name, database_url, model_url, method):
     client = anthropic.Anthropic(base_url=model_url, api_key="none")
 
     @DBOS.step()
     def ask(role, messages):
-        reply = client.messages.create(
-            model=agent.MODEL,
-            max_tokens=agent.MAX_TOKENS,
-            messages=[],
-            extra_body={**peer.ROLES[role], "messages": messages},
-        )
-        return [block.to_dict() for block in reply.content]
+        body = {
+            "model": agent.MODEL,
+            "max_tokens": agent.MAX_TOKENS,
+            **peer.ROLES[role],
+            "messages": messages,
+        }
+        if method == "create":
+            return [block.to_dict() for block in client.messages.create(**body).content]
+        return client.post("/v1/messages", cast_to=object, content=orjson.dumps(body))["content"]
 
     @DBOS.step()
     def execute(call):

@@ -17,6 +17,7 @@ from tests.deployment import Deployment
 SYSTEMS = {
     "Uptier": "benchmarks.engine.on_uptier:OnUptier",
     "DBOS": "benchmarks.engine.on_dbos:OnDbos",
+    "DBOS_create": "benchmarks.engine.on_dbos:OnDbosWithCreate",
     "LangGraph": "benchmarks.engine.on_langgraph:OnLangGraph",
 }
 SLOW_MODEL_SECONDS = 5
