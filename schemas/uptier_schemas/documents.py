@@ -1,6 +1,12 @@
 """A file as a model sees it."""
 
+from typing import Self
+
 from uptier_schemas.base import Contract
+
+UPLOAD_DAYS = 7
+"""An upload lapses so long after it was last uploaded or used."""
+MAX_NAME_CHARS = 1000
 
 
 class Document(Contract):
@@ -14,3 +20,20 @@ class Document(Contract):
     """Those, counted from 1, whose text comes from OCR."""
     gaps: tuple[str, ...] = ()
     """What could not be read, such as "page 3 (a scan too poor to read)". Anything may be there."""
+
+
+class Upload(Contract):
+    """A file whose text is stored for its owner. It is accepted wherever a path is."""
+
+    id: str
+    """The same whenever its owner uploads the same text under the same name."""
+    name: str
+    problem: str | None = None
+    """Why it could not be read. A review gives it a row that says so, and a run refuses it."""
+    warning: str | None = None
+    """What was left unread of a file that could be read in part."""
+
+    @classmethod
+    def of(cls, upload_id: str) -> Self:
+        """Stands for an earlier upload, of which only the id is at hand."""
+        return cls(id=upload_id, name="")

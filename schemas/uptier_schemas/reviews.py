@@ -4,19 +4,23 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from uptier_schemas.base import Contract, Money, Usd
+from uptier_schemas.keys import Actor
 from uptier_schemas.runs import Label
 
 MAX_DOCUMENTS = 10_000
 MAX_QUESTIONS = 500
+MAX_TYPED_CHARS = 20_000
 
 QuestionType = Literal["text", "yes/no", "date", "number", "choice"]
 Said = Literal["found", "not present", "unclear"]
 """What a model may say. Only a check can say that a cell needs review."""
 CellStatus = Literal[Said, "needs review"]
 ReviewStatus = Literal["running", "waiting", "succeeded", "failed", "cancelled"]
+CheckAction = Literal["verified", "corrected"]
+Format = Literal["xlsx", "csv", "jsonl"]
 WaitsFor = Literal["budget", "daily_budget", "files"]
 
 
@@ -33,16 +37,21 @@ class Question(Contract):
         return self.text if self.name == self.text else f"{self.name}: {self.text}"
 
 
-class ReviewJob(Contract):
-    """The options of a review."""
+class ReviewTerms(Contract):
+    """The options of a review that a remote caller may give too."""
 
     user: Label | None = None
     sample: int | None = Field(None, ge=1)
+    sample_of: int | None = Field(None, ge=1, le=MAX_DOCUMENTS)
+    """If the files are a sample already, how many they were drawn from."""
     tier: Label | None = None
     local_only: bool = False
     economy: bool = False
     priority: int = Field(-10, ge=-1000, le=1000)
     budget_usd: Usd | None = None
+
+
+class ReviewJob(ReviewTerms):
     exclude: list[str | Path] = []
     """Files that are no documents, though they lie among them."""
 
@@ -61,6 +70,36 @@ class Quote(Contract):
     """Its text comes from OCR, which may have misread the page."""
 
 
+class Check(Contract):
+    """What a person has said of a cell."""
+
+    action: CheckAction
+    by: Actor
+    at: datetime
+    earlier_status: CellStatus | None = None
+    """With `earlier_value` and `earlier_unit`, the model's answer at that time. None if it had given none."""
+    earlier_value: str | None = None
+    earlier_unit: str | None = None
+
+
+class Seen(Contract):
+    """A cell as it was shown to the person who verifies it."""
+
+    status: CellStatus
+    value: str | None = None
+    unit: str | None = None
+
+
+class Correction(Contract):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    value: str | None = Field(None, max_length=MAX_TYPED_CHARS)
+    """As people type it. Only a cell that is found has one."""
+    status: Said = "found"
+    unit: str | None = Field(None, max_length=50)
+    note: str | None = Field(None, max_length=MAX_TYPED_CHARS)
+
+
 class Cell(Contract):
     status: CellStatus
     value: str | None = None
@@ -72,9 +111,12 @@ class Cell(Contract):
     """The tier that answered."""
     note: str | None = None
     """Why a person should look, or what to know when they do."""
+    checked: Check | None = None
 
 
 class Row(Contract):
+    position: int = 0
+    """Its place in the review, from 0."""
     file: str
     problem: str | None = None
     """Why the file, or a part of it, could not be read or has not been reviewed."""
@@ -104,7 +146,9 @@ class ReviewProgress(Contract):
 class ReviewReport(ReviewProgress):
     questions: tuple[Question, ...]
     cells: dict[CellStatus, int]
-    """How many are answered, by status."""
+    """How many are answered, by status. A person's status counts instead of the model's."""
+    checked: dict[CheckAction, int] = {}
+    """How many of them people have verified, and corrected."""
 
 
 class Estimate(Contract):

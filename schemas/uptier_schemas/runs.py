@@ -11,11 +11,15 @@ from pydantic import (
     Field,
     PydanticUserError,
     TypeAdapter,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
     field_validator,
 )
 
 from uptier_schemas.base import Contract, Money, Usd, storable
 from uptier_schemas.decisions import Cap, WaitReason
+from uptier_schemas.documents import Upload
 from uptier_schemas.keys import Actor
 from uptier_schemas.memory import Recall
 from uptier_schemas.messages import AssistantMessage, Problem, Usage
@@ -75,10 +79,18 @@ class Task(Contract):
         return task
 
 
+def _path_or_upload(given: object, validate: ValidatorFunctionWrapHandler) -> object:
+    """One error, instead of one for each kind."""
+    try:
+        return validate(given)
+    except ValidationError:
+        raise ValueError("it must be a path or an upload") from None
+
+
 class Job(Task):
     """A task to submit: the arguments of `Client.submit`, or one line of a jobs file."""
 
-    files: list[Path] = Field([], max_length=MAX_FILES)
+    files: list[Annotated[Path | Upload, WrapValidator(_path_or_upload)]] = Field([], max_length=MAX_FILES)
 
 
 class ModelCall(Usage):

@@ -11,9 +11,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack, get_args
 
 from uptier.config import load_config
+from uptier.documents import uploads
+from uptier.documents.processes import Readers, most_readers
 from uptier.errors import ConfigError, RefusedError, unknown
 from uptier.feed import Feed
-from uptier.intake import Intake, checked_limit, parse_budget, parse_job, parse_jobs
+from uptier.intake import Files, Intake, checked_limit, listed_files, parse_budget, parse_job, parse_jobs
 from uptier.keys import Keys
 from uptier.link import Link, StartStack, start_stack_in_subprocess
 from uptier.purse import Purse
@@ -25,6 +27,7 @@ from uptier_schemas.base import Amount, storable
 from uptier_schemas.config import Config
 from uptier_schemas.costs import Costs, DayBudget, Spending
 from uptier_schemas.decisions import StepId, new_id
+from uptier_schemas.documents import Upload
 from uptier_schemas.health import Health
 from uptier_schemas.runs import Approval, Job, RunSummary, SessionReport, Status
 
@@ -62,6 +65,7 @@ class Client:
         self.tenant = storable(tenant or self.config.tenant)
         self._link = Link(self.config, start_stack)
         self._intake = Intake(self.config, self.tenant)
+        self._readers = Readers(most_readers())
 
     def for_tenant(self, tenant: str) -> "Client":
         """A client on the same connections, with only the databases that this tenant has been granted."""
@@ -74,7 +78,7 @@ class Client:
         self,
         task: str,
         *,
-        files: Iterable[str | Path] = (),
+        files: Files = (),
         session: str | None = None,
         user: str | None = None,
         team: str | None = None,
@@ -88,8 +92,7 @@ class Client:
         """Store a task and return at once. Submitting the same `key` again returns the same run."""
         who = {"session": session, "user": user, "team": team, "key": key}
         how = {"tier": tier, "local_only": local_only, "priority": priority, "budget_usd": budget_usd}
-        paths = [files] if isinstance(files, str | Path) else list(files)
-        what = {"task": task, "files": paths, "answer_schema": answer_schema}
+        what = {"task": task, "files": listed_files(files), "answer_schema": answer_schema}
         return self.submit_many([parse_job({**what, **who, **how})])[0]
 
     def submit_many(self, jobs: Iterable[Job | Mapping[str, Any]]) -> list[Run]:
@@ -101,6 +104,11 @@ class Client:
         run_ids = self._link.database.run(self._intake.store, parsed, [new_id("run") for _ in parsed])
         self._link.dispatch([])
         return [self.run(run_id) for run_id in run_ids]
+
+    def upload(self, file: uploads.Uploadable, *, name: str | None = None, user: str | None = None) -> Upload:
+        """Read a file or a binary stream now, and keep its text for this user's runs and reviews."""
+        owner = uploads.owner_of(self.tenant, user)
+        return uploads.take(self._link.database, self._readers, owner, file, name)
 
     def review(self, places: "Places", questions: "Questions", **options: Unpack["Options"]) -> "Review":
         """Read files, folders or S3 prefixes, and have the questions answered for each document."""
@@ -222,6 +230,7 @@ class Client:
 
     def close(self) -> None:
         self._link.close()
+        self._readers.close()
 
     def __enter__(self) -> Self:
         return self

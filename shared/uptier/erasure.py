@@ -15,7 +15,17 @@ from uptier.store.query import Connection
 from uptier_schemas.base import storable
 from uptier_schemas.messages import Message, UserMessage
 
-_COUNTS = ("cancelled", "sessions", "runs", "reviews", "documents", "schedules", "facts", "errands")
+_COUNTS = (
+    "cancelled",
+    "sessions",
+    "runs",
+    "reviews",
+    "uploads",
+    "documents",
+    "schedules",
+    "facts",
+    "errands",
+)
 _OPENING_CHARS = 60  # a judge is shown at least so much of a message
 _TURN_SECONDS = 0.05
 
@@ -59,6 +69,7 @@ class _Erasure:
             self.counts["sessions"] += len(ids)
             self.counts["runs"] += runs
         self._delete(connection, "reviews", deletion.delete_reviews)
+        self._delete(connection, "uploads", deletion.delete_uploads)
         self._delete(connection, "documents", deletion.delete_documents)
         self.counts["facts"] += facts.erase(connection, facts.Owner(*self._owner))
         erasure.drop_inquiries(connection, self._owner)

@@ -13,10 +13,12 @@ from pydantic_core import to_json
 
 from uptier.config import explain
 from uptier.documents.attachments import read_attachment
+from uptier.documents.uploads import read_upload
 from uptier.errors import RefusedError, unknown
 from uptier.files import check_readable, read_jobs
 from uptier.ladder import build_ladder
 from uptier.routing.policy import Standing
+from uptier.store.documents import Owner
 from uptier.store.query import Connection
 from uptier.store.submissions import Entry, Session, Submission, Terms
 from uptier.teams import DEFAULT_TEAM, build_snapshot, rank_of, team_names
@@ -24,6 +26,7 @@ from uptier.tools.registry import Toolbox, load_tools, refuse_inside_tool_import
 from uptier.transcript import BYTES_PER_TOKEN
 from uptier_schemas.base import Amount
 from uptier_schemas.config import Caps, Config
+from uptier_schemas.documents import Upload
 from uptier_schemas.orders import Order
 from uptier_schemas.runs import Job
 from uptier_schemas.snapshot import Snapshot, Tier
@@ -31,6 +34,13 @@ from uptier_schemas.snapshot import Snapshot, Tier
 MAX_JOBS = 100_000
 _BATCH_JOBS = 1000
 _BATCH_CHARS = 20_000_000
+
+
+Files = str | Path | Upload | Iterable[str | Path | Upload]
+
+
+def listed_files(files: Files) -> list[str | Path | Upload]:
+    return [files] if isinstance(files, str | Path | Upload) else list(files)
 
 
 def parse_job(fields: Mapping[str, Any], where: str = "") -> Job:
@@ -123,7 +133,8 @@ class Intake:
                 if not job.session:
                     self._terms_for(job, Session("", self.snapshot_for(job), self._is_local_only(job)))
                 for path in job.files:
-                    check_readable(path)
+                    if isinstance(path, Path):
+                        check_readable(path)
             except RefusedError as error:
                 raise RefusedError(f"Job {number}: {error}" if len(jobs) > 1 else str(error)) from None
 
@@ -132,9 +143,18 @@ class Intake:
             try:
                 with connection.transaction():
                     submission = Submission(connection, self._tenant, self._ready_snapshot, self._terms_for)
-                    return [each for batch in self._batches(jobs, run_ids) for each in submission.add(batch)]
+                    batches = self._batches(connection, jobs, run_ids)
+                    return [each for batch in batches for each in submission.add(batch)]
             except _UnlistedError as unlisted:  # no lock may be held while a server is awaited
                 self.snapshot_for(unlisted.job)
+
+    def attachments(self, connection: Connection, job: Job) -> list[tuple[str, str]]:
+        """The name and text of each of its files."""
+        owner = Owner(self._tenant, job.user or "")
+        return [
+            read_upload(connection, owner, each) if isinstance(each, Upload) else read_attachment(each)
+            for each in job.files
+        ]
 
     def snapshot_for(self, job: Job) -> Snapshot:
         if isinstance(job, Order) and job.snapshot:
@@ -169,11 +189,13 @@ class Intake:
     def _is_local_only(self, job: Job) -> bool:
         return job.local_only or self.keeps_local
 
-    def _batches(self, jobs: Sequence[Job], run_ids: Sequence[str]) -> Iterator[list[Entry]]:
+    def _batches(
+        self, connection: Connection, jobs: Sequence[Job], run_ids: Sequence[str]
+    ) -> Iterator[list[Entry]]:
         """Attachments are read as their turn comes, so that memory does not grow with the number of jobs."""
         batch, chars = list[Entry](), 0
         for job, run_id in zip(jobs, run_ids, strict=True):
-            files = [read_attachment(path) for path in job.files]
+            files = self.attachments(connection, job)
             what = (
                 job.task,
                 files,

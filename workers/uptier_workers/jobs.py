@@ -17,6 +17,7 @@ from uptier_schemas.config import Config
 
 _FIRE_SECONDS = 1
 _SWEEPS_PER_SUM = 5
+_LAPSE_SECONDS = 3600
 
 log = structlog.get_logger()
 
@@ -27,6 +28,7 @@ def beat_schedule(config: Config) -> dict[str, dict[str, object]]:
         "fire": _periodic("fire", "sweep", min(config.workers.sweep_seconds, _FIRE_SECONDS)),
         "sum": _periodic("sum", "sweep", _SWEEPS_PER_SUM * config.workers.sweep_seconds),
         "batches": _periodic("batches", "decide", config.review.batch_seconds),
+        "lapse": _periodic("lapse", "sweep", _LAPSE_SECONDS),
         "promote": _periodic("promote", "memory", config.memory.promote_seconds),
         "expire": _periodic("expire", "memory", config.memory.expire_seconds),
     }
@@ -54,6 +56,7 @@ def register_jobs(app: Celery, config: Config, database: Database, memory: LongT
     register("fire", lambda: _fire(config, database, broker))
     register("sum", lambda: _sum(database))
     register("retain", lambda: _retain(config, database))
+    register("lapse", lambda: _log_deleted(database.run(retention.delete_lapsed)))
     if memory:
         register("promote", Promoter(config, database, memory).tick)
         register("expire", lambda: expire(memory, database))
@@ -70,6 +73,10 @@ def _sum(database: Database) -> None:
 
 
 def _retain(config: Config, database: Database) -> None:
-    deleted = database.run(retention.delete_old, config.retention_days) if config.retention_days else {}
+    if config.retention_days:
+        _log_deleted(database.run(retention.delete_old, config.retention_days))
+
+
+def _log_deleted(deleted: dict[str, int]) -> None:
     if any(deleted.values()):
         log.info("old rows deleted", **deleted)

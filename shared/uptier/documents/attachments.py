@@ -36,8 +36,11 @@ def _read(path: Path) -> Document:
 
 def read_attachment(path: Path) -> tuple[str, str]:
     """Its name and text. macOS spells Korean names in decomposed form, which no model would type."""
-    document = open_document(path)
+    return plain(path.name), attached_text(open_document(path))
+
+
+def attached_text(document: Document) -> str:
     warning = aside(
         "These parts of the file could not be read, and may say anything", "; ".join(document.gaps)
     )
-    return plain(path.name), (warning and f"{warning}\n\n") + with_pages(document)
+    return (warning and f"{warning}\n\n") + with_pages(document)

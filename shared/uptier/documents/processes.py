@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
@@ -29,6 +29,7 @@ MAX_SECONDS = 180
 MAX_MEMORY_BYTES = 2_000_000_000
 _MAX_PROCESSES = 8
 _AHEAD_PER_PROCESS = 4
+_QUICK_TEXT_BYTES = 1_000_000
 _HOST = ("-P", "-m", "uptier.documents.host")
 
 
@@ -42,18 +43,28 @@ class Loaded:
     document: Document | None = None
     problem: str | None = None
 
+    @property
+    def shortfall(self) -> str | None:
+        """Why it could not be read, or what of it."""
+        gaps = self.document.gaps if self.document else ()
+        return f"Unread: {'; '.join(gaps)}." if gaps else self.problem
+
+
+def most_readers() -> int:
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return min(cores, _MAX_PROCESSES)
+
 
 def read_all(
     sources: Sequence[Source], known: Callable[[str], bool] = lambda digest: False
-) -> Iterator[Loaded]:
+) -> Generator[Loaded]:
     """In order. A file whose digest is `known`, which is asked from several threads, is not parsed."""
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    size = min(cores, _MAX_PROCESSES)
+    size = most_readers()
     ahead = deque[Future[Loaded]]()
     with closing(Readers(size)) as readers, ThreadPoolExecutor(size, "reader") as threads:
         try:
             for source in sources:
-                ahead.append(threads.submit(_load, source, known, readers))
+                ahead.append(threads.submit(load, source, known, readers))
                 if len(ahead) > size * _AHEAD_PER_PROCESS:
                     yield ahead.popleft().result()
             while ahead:
@@ -63,7 +74,7 @@ def read_all(
             threads.shutdown(cancel_futures=True)
 
 
-def _load(source: Source, known: Callable[[str], bool], readers: "Readers") -> Loaded:
+def load(source: Source, known: Callable[[str], bool], readers: "Readers") -> Loaded:
     digest = None
     with ExitStack() as stack:
         try:
@@ -109,8 +120,8 @@ class Readers:
 
     def read(self, path: Path) -> Document:
         with explained():
-            is_text = kind_of(path) == "text"
-        if is_text:
+            is_quick = kind_of(path) == "text" and path.stat().st_size <= _QUICK_TEXT_BYTES
+        if is_quick:
             return read_document(path)
         with self._pool.borrow() as reader:
             return reader.read(path, self.stopping)

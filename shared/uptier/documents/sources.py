@@ -3,14 +3,18 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
 
 from uptier.documents.layout import plain
 from uptier.errors import NotFoundError, RefusedError
 from uptier.places import Place, is_s3, listed
 from uptier_schemas.reviews import MAX_DOCUMENTS
+
+if TYPE_CHECKING:
+    from uptier.store.uploads import Stored
 
 _CLUTTER = re.compile(
     r"\..*|~\$.*|~.*\.tmp|(eh)?thumbs\.db|desktop\.ini|icon\r|__macosx|\$recycle\.bin|@eadir"
@@ -24,17 +28,18 @@ class Source:
     name: str
     """What a table shows: its path from the folder that was given. No two sources share one."""
     place: str
-    """An absolute path, or `s3://bucket/key`."""
+    """An absolute path, `s3://bucket/key`, or the id of an upload."""
+    upload: "Stored | None" = None
 
 
-def find_sources(places: Sequence[Place], exclude: Collection[Place] = ()) -> list[Source]:
+def find_sources(places: Sequence[Place | Source], exclude: Collection[Place] = ()) -> list[Source]:
     """In the order of `places`, and within each as a file manager sorts: 2 before 10."""
     seen = set(map(_identity, exclude))
     sources = list[Source]()
     for place in places:
         found = list[Source]()
-        for source in _objects(str(place)) if is_s3(place) else _files(place):
-            if (identity := _identity(source.place)) not in seen:
+        for source in _within(place):
+            if (identity := source.place if source.upload else _identity(source.place)) not in seen:
                 seen.add(identity)
                 found.append(source)
             if len(sources) + len(found) > MAX_DOCUMENTS:
@@ -43,6 +48,18 @@ def find_sources(places: Sequence[Place], exclude: Collection[Place] = ()) -> li
     if not sources:
         raise NotFoundError(f"There are no documents in {', '.join(map(str, places)) or 'an empty list'}.")
     return _named_apart(sources)
+
+
+def sampled(sources: list[Source], size: int | None) -> list[Source]:
+    """Spread out, since neighbours are often alike."""
+    size = min(size or len(sources), len(sources))
+    return [sources[number * len(sources) // size] for number in range(size)]
+
+
+def _within(place: Place | Source) -> Iterable[Source]:
+    if isinstance(place, Source):
+        return [place]
+    return _objects(str(place)) if is_s3(place) else _files(place)
 
 
 def _identity(place: Place) -> str:
@@ -97,11 +114,12 @@ def _named_apart(sources: list[Source]) -> list[Source]:
     for source in sources:
         name = source.name
         if counts[name] > 1:
-            wanted = PurePosixPath(plain("/".join(source.place.split("/")[-name.count("/") - 2 :])))
-            name = str(wanted)
+            if not source.upload:
+                name = plain("/".join(source.place.split("/")[-name.count("/") - 2 :]))
+            wanted, suffix = name, PurePosixPath(name).suffix
             while name in taken:
-                copies[str(wanted)] += 1
-                name = str(wanted.with_stem(f"{wanted.stem} ({copies[str(wanted)] + 1})"))
+                copies[wanted] += 1
+                name = f"{wanted.removesuffix(suffix)} ({copies[wanted] + 1}){suffix}"
             taken.add(name)
-        named.append(Source(name, source.place))
+        named.append(replace(source, name=name))
     return named

@@ -1,10 +1,9 @@
 """Schedules, through the HTTP API."""
 
-from collections.abc import Iterable
 from datetime import datetime, timedelta
-from pathlib import Path
 from typing import Any
 
+from uptier.intake import Files
 from uptier.remote.jobs import bodies_of
 from uptier.remote.server import Server, path
 from uptier.scheduling.controls import Schedules, parse_schedule
@@ -24,7 +23,7 @@ class RemoteSchedules(Schedules):
         cron: str | None = None,
         time_zone: str | None = None,
         name: str | None = None,
-        files: Iterable[str | Path] = (),
+        files: Files = (),
         **options: Any,
     ) -> Schedule:
         # Parsed here, so that a time without a zone is this machine's, and not the server's.

@@ -1,35 +1,52 @@
 """What the client does with reviews: price one, start it, follow it, and read its table."""
 
+import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from tempfile import TemporaryDirectory
+from typing import IO, Any, TypedDict, Unpack
 
 from pydantic import ValidationError
 from pydantic_core import to_json
 
+from uptier.actors import actor_of
 from uptier.config import explain
-from uptier.documents.sources import Source, find_sources
+from uptier.documents.sources import Source, find_sources, sampled
 from uptier.errors import RefusedError
 from uptier.intake import parse_job
 from uptier.ladder import build_ladder
 from uptier.link import Link
 from uptier.places import Place
-from uptier.review import estimate, intake, readers, table
-from uptier.review.export import export
+from uptier.review import checking, estimate, intake, readers, table
+from uptier.review.export import checked_format, export
 from uptier.review.questions import load_questions
 from uptier.routing.policy import Standing
-from uptier.store import budgets, controls, documents, reviews
+from uptier.store import budgets, controls, documents, reviews, uploads
+from uptier.store.documents import Owner
 from uptier.store.readings import parse_questions
 from uptier_schemas.base import Amount, digest, storable
 from uptier_schemas.config import Config
 from uptier_schemas.decisions import Ready
-from uptier_schemas.reviews import Estimate, Question, ReviewJob, ReviewProgress, ReviewReport, Row
+from uptier_schemas.documents import Document, Upload
+from uptier_schemas.keys import Actor
+from uptier_schemas.reviews import (
+    Cell,
+    Estimate,
+    Format,
+    Question,
+    ReviewJob,
+    ReviewProgress,
+    ReviewReport,
+    Row,
+    Said,
+    Seen,
+)
 
-Places = Place | Iterable[Place]
+Places = Place | Upload | Iterable[Place | Upload]
 Questions = Place | Iterable[str | Mapping[str, Any] | Question]
 
 
@@ -38,12 +55,32 @@ class Options(TypedDict, total=False):
 
     user: str | None
     sample: int | None
+    sample_of: int | None
     tier: str | None
     local_only: bool
     economy: bool
     priority: int
     budget_usd: Amount | None
     exclude: Sequence[Place]
+
+
+def parse_review(
+    places: Places, questions: Questions, options: Options
+) -> tuple[ReviewJob, list[Place | Upload]]:
+    try:
+        job = ReviewJob.model_validate(options)
+    except ValidationError as error:
+        raise RefusedError(explain(error, ReviewJob, "option")) from None
+    if isinstance(questions, str | Path):
+        job = job.model_copy(update={"exclude": [*job.exclude, questions]})
+    return job, [places] if isinstance(places, str | Path | Upload) else list(places)
+
+
+def draw(places: Sequence[Place | Source], job: ReviewJob) -> tuple[list[Source], int | None]:
+    """The documents to review, and if they are a sample, how many they were drawn from."""
+    found = find_sources(places, exclude=job.exclude)
+    sources, total = sampled(found, job.sample), max(len(found), job.sample_of or 0)
+    return sources, total if len(sources) < total else None
 
 
 class Reviews:
@@ -113,17 +150,9 @@ class Reviews:
         self, places: Places, questions: Questions, options: Options
     ) -> tuple[ReviewJob, list[Source], Standing, reviews.Review]:
         """Refuse what can be refused before any server is started."""
-        try:
-            job = ReviewJob.model_validate(options)
-        except ValidationError as error:
-            raise RefusedError(explain(error, ReviewJob, "option")) from None
+        job, given = parse_review(places, questions, options)
         asked = [(readers.key_of(each), each) for each in load_questions(questions)]
-        exclude = [*job.exclude, *([questions] if isinstance(questions, str | Path) else [])]
-        sources = find_sources([places] if isinstance(places, str | Path) else list(places), exclude=exclude)
-        sample_of = None
-        if job.sample and job.sample < len(sources):  # spread out, since neighbours are often alike
-            sample_of = len(sources)
-            sources = [sources[number * len(sources) // job.sample] for number in range(job.sample)]
+        sources, sample_of = draw(self._with_uploads(given, job.user), job)
         local_only = job.local_only or self._config.keeps_local(self._tenant)
         standing = readers.standing_for(self._config, job.tier, local_only, job.economy)
         what = (self._tenant, job.user or "", readers.identity(standing), to_json(asked).decode(), sample_of)
@@ -132,6 +161,12 @@ class Reviews:
         terms, listed = (job.economy, local_only), [ascii((each.name, each.place)) for each in sources]
         review_id = f"rev_{digest(what, terms, listed)[:16]}"
         return job, sources, standing, reviews.Review(review_id, *what)
+
+    def _with_uploads(self, given: list[Place | Upload], user: str | None) -> list[Place | Source]:
+        ids = [each.id for each in given if isinstance(each, Upload)]
+        found = self._link.database.run(uploads.use, Owner(self._tenant, user or ""), ids) if ids else []
+        sources = (Source(each.name, each.id, each) for each in found)
+        return [next(sources) if isinstance(each, Upload) else each for each in given]
 
 
 class Review:
@@ -169,15 +204,51 @@ class Review:
                 raise TimeoutError(f"Review {self.id} is still running after {timeout_seconds:g} s.")
             time.sleep(max(min((now - began) / 20, 1), 10 * (now - asked_at)))  # a large one is dear to count
 
-    def rows(self) -> Iterator[Row]:
-        """As they stand now, one for each file."""
-        return table.rows(self._link.database, self._stored)
+    def rows(self, first: int = 0, count: int | None = None) -> Iterator[Row]:
+        """As they stand now, one for each file: all of them, or `count` from the position `first`."""
+        return table.rows(self._link.database, self._stored, table.span(first, count))
+
+    def source(self, position: int) -> Document:
+        """The text of a row's file, to which its quotes' offsets refer."""
+        return self._link.database.run(checking.source, self._stored, position)
+
+    def verify(
+        self, position: int, question: str, *, by: str | Actor | None = None, seen: Seen | Cell | None = None
+    ) -> Cell:
+        """Vouch for a cell as it stands. It is refused if that is no longer as it was `seen`."""
+        return self._link.database.run(checking.verify, self._stored, position, question, actor_of(by), seen)
+
+    def correct(
+        self,
+        position: int,
+        question: str,
+        *,
+        value: str | None = None,
+        status: Said = "found",
+        unit: str | None = None,
+        note: str | None = None,
+        by: str | Actor | None = None,
+    ) -> Cell:
+        """Put a person's answer in a cell, in every review that asks this of the same text for this user."""
+        said = checking.parse_correction(value=value, status=status, unit=unit, note=note)
+        return self._link.database.run(checking.correct, self._stored, position, question, actor_of(by), said)
+
+    def restore(self, position: int, question: str) -> Cell | None:
+        """Take back a verification or a correction. Returns the model's answer, if it has given one."""
+        return self._link.database.run(checking.restore, self._stored, position, question)
 
     def export(self, place: Place) -> ReviewReport:
         """Write the table as it stands now to an .xlsx, .csv or .jsonl file, here or on S3."""
         report = self.show()
         export(place, report, self.rows())
         return report
+
+    def export_to(self, stream: IO[bytes], format: Format) -> None:
+        """Write the same to a binary stream."""
+        with TemporaryDirectory(prefix="uptier-") as scratch:
+            self.export(path := Path(scratch, f"review.{checked_format(format)}"))
+            with path.open("rb") as file:
+                shutil.copyfileobj(file, stream)
 
     def retry(self, *, budget_usd: Amount | None = None) -> None:
         """Go on with the documents whose runs have failed or are out of money."""

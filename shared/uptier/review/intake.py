@@ -1,10 +1,11 @@
 """Turn files and questions into runs, for just the cells that nobody has paid for yet."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from itertools import count
 from time import monotonic
 
-from uptier.documents.processes import read_all
+from uptier.documents.processes import Loaded, read_all
 from uptier.documents.sources import Source
 from uptier.routing.policy import Standing
 from uptier.store import documents, reviews
@@ -31,19 +32,19 @@ def stored_files(database: Database, owner: Owner, sources: Sequence[Source]) ->
             known[source] = document_id
         return source in known
 
+    def store(read: Loaded) -> tuple[str | None, str | None]:
+        if read.document:
+            return database.run(documents.save, owner, read.document, read.digest), read.shortfall
+        return None if read.problem else known[read.digest or ""], read.problem
+
     files, began = list[File](), monotonic()
-    for position, each in enumerate(read_all(sources, is_known)):
-        document_id: str | None
-        if each.document:
-            document_id = database.run(documents.save, owner, each.document, each.digest)
-            problem = f"Unread: {'; '.join(gaps)}." if (gaps := each.document.gaps) else None
-            files.append(File(position, each.source.name, document_id, problem))
-        else:
-            document_id = None if each.problem else known[each.digest or ""]
-            files.append(File(position, each.source.name, document_id, each.problem))
-        if len(files) == _FILES_AT_ONCE or monotonic() > began + _GATHERING_SECONDS:
-            yield files
-            files, began = [], monotonic()
+    with closing(read_all([each for each in sources if not each.upload], is_known)) as loaded:
+        for position, source in enumerate(sources):
+            document_id, problem = source.upload[2:] if source.upload else store(next(loaded))
+            files.append(File(position, source.name, document_id, problem))
+            if len(files) == _FILES_AT_ONCE or monotonic() > began + _GATHERING_SECONDS:
+                yield files
+                files, began = [], monotonic()
     if files:
         yield files
 

@@ -1,16 +1,26 @@
 """How a review stands, and its rows."""
 
 from collections.abc import Iterator
-from itertools import count
 from typing import get_args
 
+from uptier.errors import RefusedError
 from uptier.review.intake import documents_of, in_order
-from uptier.store import reviews
+from uptier.store import checks, reviews
 from uptier.store.database import Database
 from uptier.store.query import Connection
 from uptier.store.readings import parse_questions
 from uptier.store.reviews import Review, Tally
-from uptier_schemas.reviews import Cell, CellStatus, ReviewProgress, ReviewReport, ReviewStatus, Row, WaitsFor
+from uptier_schemas.reviews import (
+    MAX_DOCUMENTS,
+    Cell,
+    CellStatus,
+    CheckAction,
+    ReviewProgress,
+    ReviewReport,
+    ReviewStatus,
+    Row,
+    WaitsFor,
+)
 
 _CELLS_AT_ONCE = 5000
 _UNREAD = Cell(status="needs review")
@@ -65,17 +75,31 @@ def report(connection: Connection, review: Review) -> ReviewReport:
     so_far = progress(connection, review)
     counts = dict.fromkeys(get_args(CellStatus), 0) | reviews.statuses(connection, review, in_order(review))
     counts[_UNREAD.status] += so_far.unreadable * len(in_order(review))
+    checked = dict.fromkeys(get_args(CheckAction), 0)
+    for action, status, cells in checks.tally(connection, review.owner, review.id, in_order(review)):
+        checked[action] += cells
+        counts[status] += cells
     questions = tuple(question for _, question in parse_questions(review.questions))
-    return ReviewReport(**dict(so_far), questions=questions, cells=counts)
+    return ReviewReport(**dict(so_far), questions=questions, cells=counts, checked=checked)
 
 
-def rows(database: Database, review: Review) -> Iterator[Row]:
+def span(first: int, count: int | None) -> range:
+    """The positions of some rows."""
+    if first < 0 or (count or 0) < 0:
+        raise RefusedError("Neither the first row nor the count of rows can be negative.")
+    return range(MAX_DOCUMENTS)[first:][:count]
+
+
+def rows(database: Database, review: Review, positions: range) -> Iterator[Row]:
     questions, keys = parse_questions(review.questions), in_order(review)
     page = _CELLS_AT_ONCE // len(keys)
-    for first in count(0, page):
-        if not (files := database.run(reviews.files, review.id, first, page)):
+    for first in positions[::page]:
+        if not (files := database.run(reviews.files, review.id, first, min(page, positions.stop - first))):
             return
         found = database.run(reviews.cells_of, review, keys, documents_of(files))
+        checked = database.run(checks.cells_of, review.owner, keys, documents_of(files))
+        for (document_id, key), body in checked.items():
+            found.setdefault(document_id, {})[key] = body
         errors = database.run(reviews.errors_of, {run_id for each in files for run_id in each.awaits})
         for file in files:
             bodies = found.get(file.document_id or "", {})
@@ -89,4 +113,5 @@ def rows(database: Database, review: Review) -> Iterator[Row]:
                 problems += [f"Its review failed. {errors[each]}" for each in file.awaits if each in errors][
                     :1
                 ]
-            yield Row(file=file.name, problem=" ".join(filter(None, problems)) or None, cells=cells)
+            problem = " ".join(filter(None, problems)) or None
+            yield Row(position=file.position, file=file.name, problem=problem, cells=cells)

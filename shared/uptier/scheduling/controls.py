@@ -1,6 +1,6 @@
 """`Client.schedules`: add, list, pause, resume and remove schedules."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -8,9 +8,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from uptier.config import explain
-from uptier.documents.attachments import read_attachment
 from uptier.errors import RefusedError
-from uptier.intake import Intake, parse_job
+from uptier.intake import Files, Intake, listed_files, parse_job
 from uptier.link import Link
 from uptier.scheduling.submitter import Submitter
 from uptier.scheduling.timing import Timing, next_firing, parse_timing
@@ -32,7 +31,7 @@ def parse_schedule(
     cron: str | None,
     time_zone: str | None,
     name: str | None,
-    files: Iterable[str | Path],
+    files: Files,
     options: dict[str, Any],
 ) -> tuple[str | None, Timing, Job]:
     refuse_inside_tool_import()
@@ -41,8 +40,7 @@ def parse_schedule(
     except ValidationError as error:
         raise RefusedError(explain(error, Naming, "option")) from None
     timing = parse_timing(at, delay, cron, naming.time_zone)
-    paths = [files] if isinstance(files, str | Path) else list(files)
-    job = parse_job({"task": task, "files": paths, **options})
+    job = parse_job({"task": task, "files": listed_files(files), **options})
     if job.key:
         raise RefusedError("A schedule takes no key, which would stand for one run. Give it a name.")
     return naming.name, timing, job
@@ -63,13 +61,13 @@ class Schedules:
         cron: str | None = None,
         time_zone: str | None = None,
         name: str | None = None,
-        files: Iterable[str | Path] = (),
+        files: Files = (),
         **options: Any,
     ) -> Schedule:
         """Submit a task later. The `options` are those of `Client.submit`, except `key`."""
         name, timing, job = parse_schedule(task, at, delay, cron, time_zone, name, files, options)
         self._intake.check([job])
-        attached = [read_attachment(path) for path in job.files]
+        attached = self._link.database.run(self._intake.attachments, job)
         self._link.require("own-workers")
         return self._link.database.run(self._store, new_id("sch"), name, timing, job, attached)
 

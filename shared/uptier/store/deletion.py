@@ -1,4 +1,4 @@
-"""Delete sessions, reviews, documents and schedules, a batch at a time, inside the caller's transaction.
+"""Delete sessions, reviews, uploads, documents and schedules, by the batch, in the caller's transaction.
 
 The ledger never shrinks, since budgets are counted from it. The lines of a deleted run keep their tenant,
 time, model and cost, and pass to one run that stands for all that are gone.
@@ -13,7 +13,18 @@ from sqlalchemy.dialects.postgresql import insert
 from uptier.store import sums
 from uptier.store.documents import Owner
 from uptier.store.query import Connection, Query, Statement, arg, as_records, records
-from uptier.store.tables import Id, budgets, calls, documents, promotions, reviews, runs, sessions, snapshots
+from uptier.store.tables import (
+    Id,
+    budgets,
+    calls,
+    documents,
+    promotions,
+    reviews,
+    runs,
+    sessions,
+    snapshots,
+    uploads,
+)
 from uptier.store.tables.schedules import schedules
 
 BATCH = 100
@@ -111,7 +122,17 @@ def _delete_documents() -> Statement:
 
 
 def delete_documents(connection: Connection, owner: Owner, ids: list[str]) -> None:
+    """With people's checks of their cells."""
     _delete_documents(connection, **owner._asdict(), ids=listing(ids))
+
+
+@Query
+def _delete_uploads() -> Statement:
+    return delete(uploads).where(is_owned(uploads), is_listed(uploads.c.id))
+
+
+def delete_uploads(connection: Connection, owner: Owner, ids: list[str]) -> None:
+    _delete_uploads(connection, **owner._asdict(), ids=listing(ids))
 
 
 @Query

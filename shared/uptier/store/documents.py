@@ -1,9 +1,9 @@
-"""The text of each file that has been reviewed, stored once for its owner."""
+"""The text of each file that has been reviewed or uploaded, stored once for its owner."""
 
 from typing import Any, NamedTuple
 
 import orjson
-from sqlalchemy import Integer, Select, select
+from sqlalchemy import ColumnElement, Integer, Select, func, select, update
 from sqlalchemy.dialects.postgresql import Insert, insert
 
 from uptier.store.query import Connection, Query, Statement, arg
@@ -22,17 +22,23 @@ def id_of(document: Document) -> str:
     return digest(document)
 
 
+def _is_owned() -> ColumnElement[bool]:
+    return (documents.c.tenant == arg("tenant")) & (documents.c.user_id == arg("user_id"))
+
+
 def _owned(*columns: Any) -> Select[*tuple[Any, ...]]:
-    return select(*columns).where(documents.c.tenant == arg("tenant"), documents.c.user_id == arg("user_id"))
+    return select(*columns).where(_is_owned())
 
 
 @Query
 def _read_from() -> Statement:
-    return _owned(documents.c.id).where(documents.c.source == arg("source")).limit(1)
+    found = _owned(documents.c.id).where(documents.c.source == arg("source")).limit(1).correlate(None)
+    renewed = update(documents).where(_is_owned(), documents.c.id == found.scalar_subquery())
+    return renewed.values(stored_at=func.now()).returning(documents.c.id)
 
 
 def read_from(connection: Connection, owner: Owner, source: str) -> str | None:
-    """The document that a file with this digest has given before."""
+    """The document that a file with this digest has given before. Its age starts again."""
     return next((row.id for row in _read_from(connection, **owner._asdict(), source=source)), None)
 
 
@@ -41,7 +47,7 @@ def _save() -> Insert:
     texts = {name: arg(name) for name in ("tenant", "user_id", "id", "source", "text", "layout")}
     new = insert(documents).values({**texts, "chars": arg("chars", Integer)})
     return new.on_conflict_do_update(
-        index_elements=documents.primary_key, set_={"source": new.excluded.source}
+        index_elements=documents.primary_key, set_={"source": new.excluded.source, "stored_at": func.now()}
     )
 
 

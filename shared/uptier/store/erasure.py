@@ -8,7 +8,7 @@ from sqlalchemy import JSON, Table, delete, exists, func, select
 from uptier.store.deletion import BATCH, is_listed, is_owned, listing
 from uptier.store.documents import Owner
 from uptier.store.query import Connection, Query, Statement, arg
-from uptier.store.tables import documents, inquiries, messages, reviews, runs, sessions, threads
+from uptier.store.tables import documents, inquiries, messages, reviews, runs, sessions, threads, uploads
 from uptier.store.tables.schedules import schedules
 from uptier_schemas.decisions import Purpose
 from uptier_schemas.memory import Inquiry
@@ -26,12 +26,13 @@ _PAGES = {
     "schedules": _paging(schedules, "name"),
     "sessions": _paging(sessions, "name"),
     "reviews": _paging(reviews, "id"),
+    "uploads": _paging(uploads, "id"),
     "documents": _paging(documents, "id"),
 }
 
 
 def batches(connection: Connection, owner: Owner, kind: str) -> Iterator[list[str]]:
-    """The ids of the owner's schedules, sessions, reviews or documents."""
+    """The ids of the owner's schedules, sessions, reviews, uploads or documents."""
     after = ""
     while page := _PAGES[kind](connection, **owner._asdict(), after=after):
         yield [row.id for row in page]

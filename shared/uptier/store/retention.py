@@ -1,11 +1,11 @@
 """Delete what has been finished for long enough. Each kind of row is walked once, by its index of age."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import JSON, Column, ColumnElement, FromClause, and_, case, cast, func, select, tuple_
+from sqlalchemy import JSON, Column, ColumnElement, FromClause, and_, case, cast, func, select, true, tuple_
 
 from uptier.store import deletion
 from uptier.store.deletion import BATCH, GONE, is_listed, is_owned, listing
@@ -13,8 +13,9 @@ from uptier.store.documents import Owner
 from uptier.store.query import Connection, Query, Statement, arg
 from uptier.store.schedules import now
 from uptier.store.submissions import take_turn
-from uptier.store.tables import Moment, documents, readings, review_files, reviews, runs
+from uptier.store.tables import Moment, documents, readings, review_files, reviews, runs, uploads
 from uptier.store.tables.schedules import schedules
+from uptier_schemas.documents import UPLOAD_DAYS
 
 _BEGINNING = datetime(1, 1, 2, tzinfo=UTC)
 
@@ -97,6 +98,7 @@ def _document_is_unused() -> ColumnElement[bool]:
     return and_(
         ~_any(readings.c.document_id == documents.c.id, _same(readings, documents), of=readings),
         ~_is_in_a_review(documents, documents.c.id),
+        ~_any(uploads.c.document_id == documents.c.id, _same(uploads, documents), of=uploads),
         ~is_reading,
     )
 
@@ -147,7 +149,7 @@ class _Kind:
         return len(still)
 
 
-# A review holds on to its sessions, and those to their documents.
+# A review holds on to its sessions, and those and uploads to their documents.
 _KINDS = {
     "schedules": _Kind(
         schedules.c.id,
@@ -163,11 +165,17 @@ _KINDS = {
         deletion.delete_sessions,
         deletion.hold_sessions,
     ),
+    "uploads": _Kind(uploads.c.id, uploads.c.used_at, true, deletion.delete_uploads),
     "documents": _Kind(documents.c.id, documents.c.stored_at, _document_is_unused, deletion.delete_documents),
 }
 
 
-def delete_old(connection: Connection, days: float) -> dict[str, int]:
+def delete_old(connection: Connection, days: float, kinds: Iterable[str] = _KINDS) -> dict[str, int]:
     """Of every tenant. Returns how many of each kind went."""
     cutoff = now(connection).astimezone(UTC) - timedelta(days=days)
-    return {name: kind.delete_before(connection, cutoff) for name, kind in _KINDS.items()}
+    return {name: _KINDS[name].delete_before(connection, cutoff) for name in kinds}
+
+
+def delete_lapsed(connection: Connection) -> dict[str, int]:
+    """Whatever the retention: the uploads that nobody uses, and the text that no review has."""
+    return delete_old(connection, UPLOAD_DAYS, ["uploads", "documents"])

@@ -27,7 +27,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import Insert, distinct_on, insert
 
 from uptier.errors import NotFoundError
-from uptier.store import ledger
+from uptier.store import checks, ledger, tables
 from uptier.store.documents import Owner
 from uptier.store.query import Connection, Query, Statement, arg, as_records, records
 from uptier.store.tables import budgets, calls, cells, readings, review_files, reviews, runs, steps
@@ -254,11 +254,14 @@ def cells_of(
 @Query
 def _statuses() -> Statement:
     found = _cells_of(review_files.c.document_id, cells.c.status)
-    counted = select(found.c.status, func.count()).join_from(review_files, found, true())
+    checked = select(tables.checks.c.question).where(checks.is_of(review_files.c.document_id))
+    is_unchecked = ~checked.where(tables.checks.c.question == found.c.question).offset(0).exists()
+    counted = select(found.c.status, func.count()).join_from(review_files, found, true()).where(is_unchecked)
     return counted.where(review_files.c.review_id == arg("id")).group_by(found.c.status)
 
 
 def statuses(connection: Connection, review: Review, keys: Sequence[str]) -> dict[str, int]:
+    """Of the cells that no person has checked."""
     return dict(_statuses(connection, **review._asdict(), keys=orjson.dumps(keys)))
 
 

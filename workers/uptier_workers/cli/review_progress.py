@@ -10,7 +10,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from uptier.client import Client
 from uptier.review.controls import Review
-from uptier.review.export.wording import quoted
+from uptier.review.export.wording import quoted, signature
 from uptier_schemas.reviews import Cell, ReviewProgress, ReviewReport
 from uptier_workers.cli.follow import EXIT_CODES, warn_of_idle_queues
 from uptier_workers.cli.output import one_line, say, say_json, tell, usd
@@ -102,17 +102,20 @@ def present(review: Review, out: str | None, as_json: bool) -> ReviewReport:
         for row in review.rows():
             say(one_line(row.file + (f": {row.problem}" if row.problem else ""), _WIDTH))
             for name, cell in row.cells.items():
-                say("\n".join(_lines(name, cell)))
+                say("\n".join(lines_of(name, cell)))
     for line in _remarks(report, out):
         tell(line)
     return report
 
 
-def _lines(name: str, cell: Cell | None) -> list[str]:
+def lines_of(name: str, cell: Cell | None) -> list[str]:
     if cell is None:
         return [f"  {one_line(name, _WIDTH)}: (not answered yet)"]
     value = " ".join(filter(None, (cell.value, cell.unit))) if cell.status == "found" else f"({cell.status})"
-    details = [*("".join(quoted(quote)) for quote in cell.quotes), *filter(None, [cell.note])]
+    details = [
+        *("".join(quoted(quote)) for quote in cell.quotes),
+        *filter(None, [cell.note, signature(cell)]),
+    ]
     return [f"  {one_line(name, _WIDTH)}: {one_line(value, _WIDTH)}", *(f"      {each}" for each in details)]
 
 

@@ -1,7 +1,7 @@
 """Commands that review documents, and report on reviews."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Argument, BadParameter, Option
 
@@ -9,13 +9,16 @@ from uptier_workers.cli.options import ByUser, LocalOnly, Priority, Tier, User, 
 from uptier_workers.cli.output import Json, say, say_json, say_table, tell, usd
 
 if TYPE_CHECKING:
-    from uptier.review.controls import Options
-    from uptier_schemas.reviews import Estimate
+    from uptier.review.controls import Options, Review
+    from uptier_schemas.reviews import Cell, Estimate, Said
 
 ReviewId = Annotated[str, Argument(metavar="REVIEW")]
 Out = Annotated[
     str | None, Option(metavar="FILE", help="Write the table to this .xlsx, .csv or .jsonl file.")
 ]
+File = Annotated[str, Argument(metavar="FILE", help="The name of its row.")]
+Asked = Annotated[str, Argument(metavar="QUESTION", help="The name of its column.")]
+By = Annotated[str | None, Option(metavar="NAME", help="Who says so. By default, your login name.")]
 Budget = Annotated[str | None, Option(metavar="USD", help="The most that the review may spend, in all.")]
 
 
@@ -129,6 +132,61 @@ def export(review_id: ReviewId, out: Out = None, as_json: Json = False) -> None:
     present(open_client().reviews.get(review_id), out, as_json)
 
 
+def verify(review_id: ReviewId, file: File, question: Asked, by: By = None, as_json: Json = False) -> None:
+    """Vouch for a cell as it stands."""
+    found = open_client().reviews.get(review_id)
+    _say_cell(question, found.verify(_position(found, file), question, by=by), as_json)
+
+
+def correct(
+    review_id: ReviewId,
+    file: File,
+    question: Asked,
+    value: Annotated[str | None, Argument(metavar="[VALUE]", help="As you would write it.")] = None,
+    status: Annotated[str, Option(help="Or, with no value, 'not present' or 'unclear'.")] = "found",
+    unit: Annotated[str | None, Option(help="Of a number, unless the value has it.")] = None,
+    note: Annotated[str | None, Option(help="Why.")] = None,
+    by: By = None,
+    as_json: Json = False,
+) -> None:
+    """Put your own answer in a cell. It stays when the review is run again."""
+    found = open_client().reviews.get(review_id)
+    cell = found.correct(
+        _position(found, file),
+        question,
+        value=value,
+        status=cast("Said", status),
+        unit=unit,
+        note=note,
+        by=by,
+    )
+    _say_cell(question, cell, as_json)
+
+
+def restore(review_id: ReviewId, file: File, question: Asked, as_json: Json = False) -> None:
+    """Take back a verification or a correction."""
+    found = open_client().reviews.get(review_id)
+    _say_cell(question, found.restore(_position(found, file), question), as_json)
+
+
+def _position(found: "Review", file: str) -> int:
+    from uptier.documents.layout import plain
+    from uptier.errors import NotFoundError, unknown
+
+    names = list[str]()
+    for row in found.rows():
+        if row.file == plain(file):
+            return row.position
+        names.append(row.file)
+    raise NotFoundError(unknown("file", file, names))
+
+
+def _say_cell(question: str, cell: "Cell | None", as_json: bool) -> None:
+    from uptier_workers.cli.review_progress import lines_of
+
+    say_json(cell) if as_json else say("\n".join(lines_of(question, cell)))
+
+
 def retry(review_id: ReviewId, budget: Budget = None, as_json: Json = False) -> None:
     """Go on with a review that has failed or run out of money."""
     found = open_client().reviews.get(review_id)
@@ -144,4 +202,4 @@ def cancel(review_id: ReviewId, as_json: Json = False) -> None:
 
 
 COMMANDS = (review,)
-REVIEWS_COMMANDS = (list_, wait, export, retry, cancel)
+REVIEWS_COMMANDS = (list_, wait, export, verify, correct, restore, retry, cancel)

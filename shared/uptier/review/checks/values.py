@@ -49,7 +49,7 @@ def checked_value(question: Question, value: str, quotes: Sequence[str]) -> Chec
     match question.type:
         case "yes/no":
             if not (word := yes_or_no(value)):
-                raise CheckError(f"The answer {_shown(value)} is neither yes nor no.")
+                raise CheckError(f"The answer {shown(value)} is neither yes nor no.")
             return Checked(word)
         case "choice":
             return Checked(_choice(value, question.choices))
@@ -100,7 +100,7 @@ class _Evidence:
     def source_of_amount(self, wanted: Amount, words: str) -> Amount:
         found = [each for each in self._read[1] if not each.reference and wanted.agrees_with(each)]
         if not found:
-            raise CheckError(f"The amount {_shown(words)} does not follow from the quoted text.")
+            raise CheckError(f"The amount {shown(words)} does not follow from the quoted text.")
         return min(found, key=lambda each: (each.unit != wanted.unit, each.unit is None))
 
     def mentions(self, number: Decimal) -> bool:
@@ -119,10 +119,10 @@ class _Evidence:
         if source.unit == DOLLARS and wanted.unit in DOLLAR_CODES and wanted.unit != "USD":
             return f"The quoted text does not say that its dollars are {wanted.unit}."
         if wanted.unit and not source.unit:
-            return f"The quoted text gives no unit or scale for {_decimal(source.value)}."
+            return f"The quoted text gives no unit or scale for {decimal_of(source.value)}."
         for amount in self._read[1]:
             if amount.restates is not None and source.value in (amount.value, amount.restates):
-                words, digits = _decimal(amount.restates), _decimal(amount.value)
+                words, digits = decimal_of(amount.restates), decimal_of(amount.value)
                 return f"The document says {words} in words but {digits} in digits."
         return None
 
@@ -155,14 +155,14 @@ def _choice(value: str, choices: Sequence[str]) -> str:
         for choice in choices:
             if spell(choice) == spell(value):
                 return choice
-    raise CheckError(f"The answer {_shown(value)} is not one of the choices.")
+    raise CheckError(f"The answer {shown(value)} is not one of the choices.")
 
 
 def _date(value: str, evidence: _Evidence) -> Checked:
     spelt, rest = dates_in(plain(value))
     dates = [written for written in (*spelt, *compact_dates(rest)) if written.readings[0].whole]
     if len({written.readings for written in dates}) != 1:
-        raise CheckError(f"The answer {_shown(value)} is not one whole date.")
+        raise CheckError(f"The answer {shown(value)} is not one whole date.")
     day, note = evidence.source_of_date(dates[0])
     return Checked(str(day.whole), caveat=note)
 
@@ -171,13 +171,13 @@ def _number(value: str, evidence: _Evidence) -> Checked:
     text = dates_in(plain(value))[1]
     amounts = [amount for amount in amounts_in(text) if not amount.reference]
     if not amounts or not all(map(amounts[0].agrees_with, amounts)):
-        raise CheckError(f"The answer {_shown(value)} is not one number.")
+        raise CheckError(f"The answer {shown(value)} is not one number.")
     wanted = amounts[0]
     source = evidence.source_of_amount(wanted, value)
     unit = wanted.unit or source.unit or wanted.noun
     if unit == DOLLARS:
         unit = source.unit if source.unit in DOLLAR_CODES else "USD"
-    return Checked(_decimal(wanted.value), unit, evidence.doubt_about(wanted, source))
+    return Checked(decimal_of(wanted.value), unit, evidence.doubt_about(wanted, source))
 
 
 def _text(value: str, evidence: _Evidence) -> Checked:
@@ -200,11 +200,11 @@ def _text(value: str, evidence: _Evidence) -> Checked:
     return Checked(value, caveat=next(filter(None, notes), None))
 
 
-def _decimal(number: Decimal) -> str:
+def decimal_of(number: Decimal) -> str:
     digits = f"{number + 0:f}"
     return digits.rstrip("0").rstrip(".") if "." in digits else digits
 
 
-def _shown(value: str) -> str:
+def shown(value: str) -> str:
     words = " ".join(value.split())
     return f'"{words}"' if len(words) <= 60 else f'"{words[:60]}…"'

@@ -2,13 +2,27 @@
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import get_args
 
-from uptier.errors import RefusedError
+from uptier.errors import RefusedError, unknown
 from uptier.places import Place, is_s3, published
 from uptier.review.export.plain import write_csv, write_jsonl
-from uptier_schemas.reviews import ReviewReport, Row
+from uptier_schemas.reviews import Format, ReviewReport, Row
 
 _Writer = Callable[[Path, ReviewReport, Iterable[Row]], None]
+
+
+MEDIA_TYPES: dict[Format, str] = {
+    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    "csv": "text/csv; charset=utf-8",
+    "jsonl": "application/jsonl",
+}
+
+
+def checked_format(name: Format) -> Format:
+    if name not in get_args(Format):
+        raise RefusedError(unknown("format", name, get_args(Format)))
+    return name
 
 
 def check_place(place: Place) -> None:

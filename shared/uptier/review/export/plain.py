@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from uptier.review.export.wording import PLAIN_NUMBER, fitted, quoted, status_of, visible
+from uptier.review.export.wording import PLAIN_NUMBER, fitted, quoted, signature, status_of, visible
 from uptier_schemas.reviews import Cell, Question, ReviewReport, Row
 
 _FORMULA = re.compile(r"[\s\ufeff\u200b]*[-=+@\uff1d\uff0b\uff0d\uff20]")
@@ -34,6 +34,7 @@ def _fields(question: Question, cell: Cell | None) -> dict[str, str | None]:
         "quotes": "\n".join("".join(quoted(quote)) for quote in cell.quotes) if cell else None,
         "note": cell.note if cell else None,
         "tier": cell.tier if cell else None,
+        "checked": signature(cell),
     }
 
 

@@ -1,6 +1,7 @@
 """How a cell reads in a spreadsheet, be it XLSX or CSV."""
 
 import re
+from datetime import UTC
 
 from uptier_schemas.reviews import Cell, Quote
 
@@ -14,6 +15,18 @@ _UNWRITABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff
 
 def status_of(cell: Cell | None) -> str:
     return cell.status if cell else UNANSWERED
+
+
+def signature(cell: Cell | None) -> str | None:
+    """Who has checked it, and what they changed."""
+    if not (cell and (check := cell.checked)):
+        return None
+    said = f"{check.action.capitalize()} by {check.by.name} on {check.at.astimezone(UTC):%Y-%m-%d %H:%M} UTC."
+    if check.action == "verified" or not check.earlier_status:
+        return said
+    value = " ".join(filter(None, (check.earlier_value, check.earlier_unit)))
+    earlier = f"“{value}”" if value else check.earlier_status
+    return f"{said} The model's answer was: {earlier}." + " The quotes are the model's." * bool(cell.quotes)
 
 
 def citation(quote: Quote) -> str:

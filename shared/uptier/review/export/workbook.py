@@ -10,7 +10,7 @@ from xlsxwriter import Workbook
 from xlsxwriter.exceptions import FileCreateError
 
 from uptier.review.export.sheet import Run, Sheet, Styles
-from uptier.review.export.wording import UNANSWERED, quoted, status_of
+from uptier.review.export.wording import UNANSWERED, quoted, signature, status_of
 from uptier_schemas.reviews import Cell, Question, ReviewReport, Row
 
 _FILE_WIDTH, _PROBLEM_WIDTH = 30, 26
@@ -51,6 +51,7 @@ class _Table:
 
     def __init__(self, book: Workbook, styles: Styles, report: ReviewReport) -> None:
         self.statuses = Counter[str]()
+        self.checks = Counter[str]()
         self.documents = self.problems = 0
         self._questions = report.questions
         self._columns = [_columns(question) for question in report.questions]
@@ -88,6 +89,8 @@ class _Table:
         for question in self._questions:
             cell = row.cells.get(question.name)
             self.statuses[status_of(cell)] += 1
+            if cell and cell.checked:
+                self.checks[cell.checked.action] += 1
             _write_answer(self._sheet, question, cell, with_unit=question.type == "number")
             self._sheet.text(cell.tier if cell else None)
             self._sheet.runs(_evidence(cell, besides=row.problem))
@@ -125,7 +128,7 @@ def _write_answer(sheet: Sheet, question: Question, cell: Cell | None, *, with_u
     sheet.value(value, question.type, style, grouped=not may_be_a_year)
     if with_unit:
         sheet.text(unit, style)
-    sheet.text(status.capitalize(), status)
+    sheet.text(status.capitalize() + (f" ({cell.checked.action})" if cell and cell.checked else ""), status)
 
 
 def _evidence(cell: Cell | None, *, besides: str | None = None) -> list[Run]:
@@ -133,13 +136,15 @@ def _evidence(cell: Cell | None, *, besides: str | None = None) -> list[Run]:
     if not cell:
         return []
     runs = [Run("Note: ", "cited"), Run(cell.note, "note")] if cell.note and cell.note != besides else []
+    if signed := signature(cell):
+        runs = [Run(signed, "cited"), Run("\n" * bool(runs), "quote"), *runs]
     for label, text in map(quoted, cell.quotes):
         runs += [Run(("\n" if runs else "") + label, "cited"), Run(text, "quote")]
     return runs
 
 
 class _ToCheck:
-    """A row for each cell that is unclear or needs review, and for each file with a problem."""
+    """A row for each unchecked cell that is unclear or needs review, and each file with a problem."""
 
     _COLUMNS = (
         *(("File", 30), ("Question", 26), ("Answer", 22), ("Unit", 9), ("Status", 16), ("Why", 36)),
@@ -160,7 +165,7 @@ class _ToCheck:
             self._add(row.file, whole, Cell(status="needs review", note=row.problem))
         for question in self._questions:
             cell = row.cells.get(question.name)
-            if cell and cell.status in ("unclear", "needs review"):
+            if cell and cell.status in ("unclear", "needs review") and not cell.checked:
                 says_more = cell.value or cell.quotes or cell.note not in (None, row.problem)
                 if says_more or not row.problem:
                     self._add(row.file, question, cell)
@@ -227,15 +232,18 @@ def _facts(report: ReviewReport, table: _Table) -> dict[str, str]:
     sample = (
         report.sample_of and f"Only {report.documents:,} of {report.sample_of:,} documents were reviewed."
     )
+    checks = ", ".join(f"{count:,} {action}" for action, count in sorted(table.checks.items()))
     return {
         **({"Sample": sample} if sample else {}),
         "Partial" if answered < cells else "Complete": f"{state} {report.message or ''}".strip(),
         "Documents": f"{table.documents:,}{problems}",
+        **({"Checked by people": checks} if checks else {}),
         "Cost": f"{cost}, of a budget of ${report.budget_usd:,.2f}",
         "Started": f"{report.created_at.astimezone(UTC):%Y-%m-%d %H:%M} UTC",
         "Review": report.id,
-        "Method": "A language model gave the answers. Each quote is the document's own text, and dates and "
-        "amounts were checked against it. The + above a question shows the tier of model that answered.",
+        "Method": "A language model gave the answers, except those marked as corrected. Each quote is the "
+        "document's own text, and the model's dates and amounts were checked against it. "
+        "The + above a question shows the tier of model that answered.",
     }
 
 

@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterable, Mapping
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+from uptier.documents.uploads import suffix_of
 from uptier.errors import RefusedError
 from uptier.places import fetched
 from uptier.review.questions import entries, tables
@@ -18,14 +20,27 @@ MAX_FILE_BYTES = 5_000_000
 _PLACEHOLDER = re.compile(r"[-\u2013\u2014]*|n/a", re.IGNORECASE)
 
 
-def load_questions(given: str | Path | Iterable[str | Mapping[str, Any] | Question]) -> tuple[Question, ...]:
-    """A string or a path names a file. Anything else is the questions themselves."""
+def load_questions(
+    given: str | Path | bytes | Iterable[str | Mapping[str, Any] | Question], name: str = "questions.txt"
+) -> tuple[Question, ...]:
+    """A string or a path names a file, and bytes are a file called `name`. Anything else is the questions."""
+    if isinstance(given, bytes):
+        return _uploaded(given, name)
     if not isinstance(given, str | Path):
         return _questions("The list of questions", entries.from_python(given))
     if isinstance(given, str) and asks(given) and not Path(given).suffix:
         raise RefusedError(f"{given!r} is not a file of questions. To ask it, put it in a list.")
     with fetched(given) as path:
         return _questions(path.name, _records(path))
+
+
+def _uploaded(content: bytes, name: str) -> tuple[Question, ...]:
+    with TemporaryDirectory(prefix="uptier-") as scratch:
+        (path := Path(scratch, Path(scratch).name + suffix_of(name))).write_bytes(content)
+        try:
+            return _questions(path.name, _records(path))
+        except RefusedError as error:
+            raise RefusedError(str(error).replace(str(path), path.name).replace(path.name, name)) from None
 
 
 def _records(path: Path) -> Iterable[Record]:

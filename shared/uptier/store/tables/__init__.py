@@ -21,10 +21,12 @@ from uptier.store.tables.review import (
     batch_entries,
     batches,
     cells,
+    checks,
     documents,
     readings,
     review_files,
     reviews,
+    uploads,
 )
 from uptier.store.tables.roster import workers
 from uptier.store.tables.routing import activations, bundles
@@ -41,6 +43,7 @@ __all__ = [
     "bundles",
     "calls",
     "cells",
+    "checks",
     "documents",
     "endpoints",
     "events",
@@ -67,5 +70,6 @@ __all__ = [
     "texts",
     "threads",
     "tickets",
+    "uploads",
     "workers",
 ]

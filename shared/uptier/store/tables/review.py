@@ -2,6 +2,7 @@
 
 from sqlalchemy import (
     Column,
+    ForeignKeyConstraint,
     Index,
     Integer,
     Table,
@@ -24,6 +25,41 @@ documents = Table(
     Column("stored_at", Moment, nullable=False, server_default=func.now()),
     Index("documents_by_age", "stored_at", "id"),
     Index("documents_by_source", "source", "tenant", "user_id"),
+)
+
+
+def _of_a_document() -> ForeignKeyConstraint:
+    return ForeignKeyConstraint(
+        ["tenant", "user_id", "document_id"], [*documents.primary_key], ondelete="CASCADE"
+    )
+
+
+uploads = Table(
+    "uploads",
+    metadata,
+    Column("tenant", Id, primary_key=True),
+    Column("user_id", Id, primary_key=True),
+    Column("id", Id, primary_key=True),  # a hash of its owner, name and document
+    required("name", Text),
+    Column("document_id", Id),
+    Column("problem", Text),
+    Column("used_at", Moment, nullable=False, server_default=func.now()),
+    _of_a_document(),
+    Index("uploads_by_age", "used_at", "id"),
+    Index("uploads_by_document", "document_id", "tenant", "user_id"),
+)
+
+checks = Table(
+    "checks",
+    metadata,
+    Column("document_id", Id, primary_key=True),
+    Column("tenant", Id, primary_key=True),
+    Column("user_id", Id, primary_key=True),
+    Column("question", Id, primary_key=True),
+    required("action", Text),
+    required("status", Text),
+    required("body", Text),  # the whole cell, as the person left it
+    _of_a_document(),
 )
 
 reviews = Table(
