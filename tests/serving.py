@@ -35,6 +35,10 @@ class Web:
     def client(self, **options):
         return self._stack.enter_context(Client(url=self.url, api_key=self.key(**options)))
 
+    def break_connections(self):
+        for each in list(self._server.server_state.connections):
+            each.loop.call_soon_threadsafe(each.transport.abort)
+
     def close(self):
         self._server.should_exit = True
         self._thread.join()

@@ -190,6 +190,31 @@ def test_a_stopping_server_ends_its_streams_in_good_order(serve):
         assert b'"waiting"' in response.read()  # one that was cut off would raise
 
 
+def test_the_remote_client_resumes_a_stream_that_breaks(serve):
+    web = serve(NEEDS_A_PERSON)
+    run = waiting_run(web)
+    events = web.client().run(run.id).events()
+    before = list(islice(events, 5))
+
+    web.break_connections()
+    run.approve()
+
+    assert [*before, *events] == list(run.events())
+
+
+def test_what_a_failed_run_still_commits_is_told_only_once_it_is_retried(world):
+    run = world.client(NEEDS_A_PERSON).submit("Pay.")
+    run.wait(60)
+    world.sql("UPDATE runs SET status = 'failed', finished_at = now() WHERE id = %s", run.id)
+    world.sql("UPDATE calls SET event_id = DEFAULT WHERE run_id = %s", run.id)  # as if it came after that
+
+    told = list(run.events())
+
+    assert (outline(told)[-1], list(run.events(told[-1].id))) == ("failed", [])
+    world.sql("UPDATE runs SET status = 'waiting', finished_at = NULL WHERE id = %s", run.id)
+    assert outline(islice(run.events(told[-1].id), 2)) == ["call", "waiting"]
+
+
 def test_a_remote_wait_is_one_request_and_honours_its_timeout(serve, tmp_path):
     gate = tmp_path / "gate"
     web = serve(in_turn(call("upsert", journal=str(tmp_path / "journal"), gate=str(gate)), "Done."))

@@ -74,6 +74,9 @@ def test_what_a_released_format_holds_opens_whole_and_its_unfinished_runs_finish
             each.id for each in report.calls
         }
         world.assert_sound(report)
+        told = [getattr(each, "status", each.type) for each in client.run(row["id"]).events()]
+        assert (told[:3], told[-3:]) == (["queued", "running", "call"], ["call", "reply", "succeeded"])
+        assert told.count("result") == sum(len(each.tool_calls) for each in report.threads)
     assert client.costs().cost_usd == sum(each.cost_usd for each in client.runs())
 
 

@@ -23,6 +23,7 @@ from uptier_schemas.documents import Upload
 from uptier_schemas.keys import Actor
 from uptier_schemas.memory import Recall
 from uptier_schemas.messages import AssistantMessage, Problem, Usage
+from uptier_schemas.webhooks import WebhookUrl
 
 T = TypeVar("T")
 
@@ -54,6 +55,8 @@ class Task(Contract):
     budget_usd: Usd | None = None
     answer_schema: dict[str, Any] | None = None
     """A JSON schema, or any type that pydantic can describe."""
+    webhook: WebhookUrl | None = None
+    """Where to announce the run's end."""
 
     @field_validator("answer_schema", mode="before")
     @classmethod

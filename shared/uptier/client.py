@@ -23,6 +23,7 @@ from uptier.routing.controls import RouterControls
 from uptier.run import Run
 from uptier.store import budgets, listings, rulings, spending, sweeps
 from uptier.tools.definition import Tool
+from uptier.webhooks.controls import Webhooks
 from uptier_schemas.base import Amount, storable
 from uptier_schemas.config import Config
 from uptier_schemas.costs import Costs, DayBudget, Spending
@@ -88,11 +89,17 @@ class Client:
         priority: int = 0,
         budget_usd: Amount | None = None,
         answer_schema: Any = None,
+        webhook: str | None = None,
     ) -> Run:
         """Store a task and return at once. Submitting the same `key` again returns the same run."""
         who = {"session": session, "user": user, "team": team, "key": key}
         how = {"tier": tier, "local_only": local_only, "priority": priority, "budget_usd": budget_usd}
-        what = {"task": task, "files": listed_files(files), "answer_schema": answer_schema}
+        what = {
+            "task": task,
+            "files": listed_files(files),
+            "answer_schema": answer_schema,
+            "webhook": webhook,
+        }
         return self.submit_many([parse_job({**what, **who, **how})])[0]
 
     def submit_many(self, jobs: Iterable[Job | Mapping[str, Any]]) -> list[Run]:
@@ -195,6 +202,10 @@ class Client:
     @property
     def keys(self) -> Keys:
         return Keys(self._link, self.tenant)
+
+    @property
+    def webhooks(self) -> Webhooks:
+        return Webhooks(self._link, self.tenant)
 
     @property
     def router(self) -> RouterControls:

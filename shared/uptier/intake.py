@@ -132,6 +132,8 @@ class Intake:
             try:
                 if not job.session:
                     self._terms_for(job, Session("", self.snapshot_for(job), self._is_local_only(job)))
+                if objection := job.webhook and self._config.webhooks.objection_to(job.webhook):
+                    raise RefusedError(objection)
                 for path in job.files:
                     if isinstance(path, Path):
                         check_readable(path)
@@ -204,7 +206,7 @@ class Intake:
                 job.team or DEFAULT_TEAM,
                 job.tier,
                 job.local_only,
-                *filter(None, [job.answer_schema]),
+                *filter(None, [job.answer_schema, job.webhook]),
             )
             fingerprint = sha256(to_json(what)).hexdigest()[:32] if job.key else None
             is_promoted = self._config.memory.promote and bool(job.user) and not isinstance(job, Order)

@@ -12,7 +12,7 @@ from uptier.errors import RefusedError
 from uptier.feed import Feed, bookmark_after
 from uptier.intake import Intake, parse_budget
 from uptier.link import Link
-from uptier.store import approvals, controls, decisions, reports
+from uptier.store import approvals, controls, decisions, reports, webhooks
 from uptier.store.approvals import Ruling
 from uptier_schemas.base import Amount
 from uptier_schemas.decisions import Ready, new_id
@@ -20,6 +20,7 @@ from uptier_schemas.events import Event
 from uptier_schemas.keys import Actor
 from uptier_schemas.routing import PlacedDecision
 from uptier_schemas.runs import RunReport, Status
+from uptier_schemas.webhooks import Delivery
 
 
 def plain_arguments(arguments: Mapping[str, Any] | None) -> dict[str, Any] | None:
@@ -75,6 +76,10 @@ class Run:
             self._pause(began)
             while feed.pulses([self.id]) == pulse:
                 self._pause(began)
+
+    def deliveries(self) -> list[Delivery]:
+        """How its webhook went, for each time that it has ended."""
+        return self._link.database.run(webhooks.of_run, self._tenant, self.id)
 
     def check_owner(self, user: str) -> None:
         """Raise a `NotFoundError` unless the run is this user's."""

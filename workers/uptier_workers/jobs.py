@@ -13,6 +13,7 @@ from uptier.memory.promotion import Promoter
 from uptier.scheduling.firing import fire_one
 from uptier.store import admission, retention, sums
 from uptier.store.database import Database
+from uptier.webhooks.courier import Courier
 from uptier_schemas.config import Config
 
 _FIRE_SECONDS = 1
@@ -52,8 +53,8 @@ def register_jobs(app: Celery, config: Config, database: Database, memory: LongT
 
         app.task(name=qualified(name))(run)
 
-    broker = Broker(app.conf.broker_url)
-    register("fire", lambda: _fire(config, database, broker))
+    broker, courier = Broker(app.conf.broker_url), Courier(config, database)
+    register("fire", lambda: _fire(config, database, broker, courier))
     register("sum", lambda: _sum(database))
     register("retain", lambda: _retain(config, database))
     register("lapse", lambda: _log_deleted(database.run(retention.delete_lapsed)))
@@ -62,7 +63,9 @@ def register_jobs(app: Celery, config: Config, database: Database, memory: LongT
         register("expire", lambda: expire(memory, database))
 
 
-def _fire(config: Config, database: Database, broker: Broker) -> None:
+def _fire(config: Config, database: Database, broker: Broker, courier: Courier) -> None:
+    """Webhooks and schedules that are due. They share a job, since each job costs an idle stack some CPU."""
+    courier.tick()
     while database.run(fire_one, config):
         broker.announce(database.run(admission.admit, config.workers.max_active_runs))
 

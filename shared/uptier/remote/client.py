@@ -11,7 +11,9 @@ from uptier.intake import checked_limit, parse_budget, parse_jobs
 from uptier.remote.jobs import bodies_of
 from uptier.remote.run import RemoteRun
 from uptier.remote.server import Server, path
+from uptier.remote.webhooks import RemoteWebhooks
 from uptier.run import Run
+from uptier.webhooks.controls import Webhooks
 from uptier_schemas.api import Submitted
 from uptier_schemas.base import Amount, storable
 from uptier_schemas.costs import Costs, DayBudget, Spending
@@ -103,6 +105,10 @@ class RemoteClient(Client):
         from uptier.remote.schedules import RemoteSchedules
 
         return RemoteSchedules(self._server)
+
+    @property
+    def webhooks(self) -> Webhooks:
+        return RemoteWebhooks(self._server)
 
     def erase(self, user: str) -> dict[str, int]:
         return self._server.send(dict[str, int], "DELETE", path("users", user))

@@ -17,6 +17,7 @@ from uptier_schemas.events import Event
 from uptier_schemas.keys import Actor
 from uptier_schemas.routing import PlacedDecision
 from uptier_schemas.runs import RunReport, Status
+from uptier_schemas.webhooks import Delivery
 
 _LONG_POLL_SECONDS = 25  # proxies commonly give up on a silent request after 30
 
@@ -37,6 +38,9 @@ class RemoteRun(Run):
 
     def events(self, after: int | None = None) -> Iterator[Event]:
         return follow(self._server, self.id, bookmark_after(after).after)
+
+    def deliveries(self) -> list[Delivery]:
+        return list(self._server.pages(Delivery, path("runs", self.id, "deliveries")))
 
     def check_owner(self, user: str) -> None:
         if self.show().user != user:

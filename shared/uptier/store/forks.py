@@ -4,7 +4,20 @@ from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from sqlalchemy import Insert, Integer, Numeric, Table, Update, case, false, func, insert, select, update
+from sqlalchemy import (
+    Boolean,
+    Insert,
+    Integer,
+    Numeric,
+    Table,
+    Update,
+    case,
+    false,
+    func,
+    insert,
+    select,
+    update,
+)
 
 from uptier.errors import ConflictError
 from uptier.rewinding import Place, Recorded, Rewound, rewind
@@ -104,6 +117,7 @@ def _copy_run() -> Insert:
         id=arg("new_run"),
         session_id=arg("new_session"),
         blocked=false(),
+        webhook=case((arg("takes_over", Boolean), runs.c.webhook)),
         pin=arg("pin", Integer),
         budget_usd=func.coalesce(arg("budget_usd", Numeric), runs.c.budget_usd),
         started_at=func.now(),  # so that admission sends its steps, rather than its task
@@ -177,7 +191,7 @@ def fork(
         _copy_session(
             connection, **ids, name=run.name if is_named else ids["new_session"], snapshot=snapshot_id
         )
-        _copy_run(connection, **ids, pin=pin, budget_usd=wish.budget_usd)
+        _copy_run(connection, **ids, pin=pin, budget_usd=wish.budget_usd, takes_over=wish.takes_over)
         copies = as_records([_thread_row(each, new_ids) for each in rewound])
         for copy in (*_BELONGINGS, _copy_threads, _copy_messages):
             copy(connection, **ids, threads=copies)

@@ -97,7 +97,7 @@ def _new_messages() -> Insert:
 @Query
 def _new_runs() -> Insert:
     job = ("id", "session_id", "user_id", "priority", "key", "fingerprint", "blocked", "task", "attachments")
-    return _inserting(runs, *job, "purpose", *Terms.__slots__)
+    return _inserting(runs, *job, "purpose", "webhook", *Terms.__slots__)
 
 
 @Query
@@ -279,6 +279,7 @@ class Submission:
             "fingerprint": entry.fingerprint,
             "blocked": blocked,
             "task": job.task,
+            "webhook": job.webhook,
             "purpose": job.purpose if isinstance(job, Order) else "review" if terms.review_id else "work",
             "attachments": self._attach(session.id, entry.files) + _demand(terms.answer_schema),
             **{name: getattr(terms, name) for name in Terms.__slots__},

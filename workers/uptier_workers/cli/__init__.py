@@ -18,6 +18,7 @@ from uptier_workers.cli import (
     schedules,
     services,
     steering,
+    webhooks,
 )
 
 app = typer.Typer(
@@ -39,6 +40,8 @@ schedule_app = typer.Typer(help="Runs that start later, once or again and again.
 app.add_typer(schedule_app, name="schedule", rich_help_panel="Runs")
 keys_app = typer.Typer(help="Keys for the HTTP API and the dashboard.", no_args_is_help=True)
 app.add_typer(keys_app, name="keys", rich_help_panel="Services")
+webhooks_app = typer.Typer(help="The calls that announce a run's end.", no_args_is_help=True)
+app.add_typer(webhooks_app, name="webhooks", rich_help_panel="Services")
 for group, panel, commands in (
     (app, "Runs", (*runs.COMMANDS, *steering.COMMANDS)),
     (app, "Documents", (*reviews.COMMANDS, *reading.COMMANDS)),
@@ -46,6 +49,7 @@ for group, panel, commands in (
     (schedule_app, None, schedules.COMMANDS),
     (app, "Services", (*services.COMMANDS, *erasing.COMMANDS)),
     (keys_app, None, keys.COMMANDS),
+    (webhooks_app, None, webhooks.COMMANDS),
     (app, "Routing", judging.COMMANDS),
     (router_app, None, (*exporting.COMMANDS, *judging.ROUTER_COMMANDS, *router.COMMANDS)),
     (memory_app, None, memory.COMMANDS),

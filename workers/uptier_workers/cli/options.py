@@ -23,6 +23,7 @@ LocalOnly = Annotated[bool, Option("--local-only", help="Use only local tiers, f
 Priority = Annotated[int, Option(help="Higher is admitted sooner.")]
 Budget = Annotated[str | None, Option(metavar="USD", help="The most that the run may spend.")]
 Schema = Annotated[Path | None, Option(metavar="FILE", help="A JSON schema that the answer must match.")]
+Webhook = Annotated[str | None, Option(metavar="URL", help="Post the run's summary there when it ends.")]
 Step = Annotated[
     str | None, Option("--from", metavar="STEP", help="Take this step again. `uptier show` names them.")
 ]

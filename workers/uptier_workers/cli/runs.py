@@ -19,6 +19,7 @@ from uptier_workers.cli.options import (
     Team,
     Tier,
     User,
+    Webhook,
     job_options,
     open_client,
     shape,
@@ -67,12 +68,14 @@ def submit(
     priority: Priority = 0,
     budget: Budget = None,
     schema: Schema = None,
+    webhook: Webhook = None,
     as_json: Json = False,
 ) -> None:
     """Submit a task, or a file of them, and return at once."""
     from uptier.intake import jobs_from_file
 
     options = job_options(files, session, user, team, tier, local_only, priority, budget) | shape(schema)
+    options["webhook"] = webhook
     if task is not None and jobs_file is None:
         say_json(open_client().submit(task_text(task), key=key, **options).show())
     elif task is None and jobs_file is not None:

@@ -32,6 +32,7 @@ def add(
     priority: options.Priority = 0,
     budget: options.Budget = None,
     schema: options.Schema = None,
+    webhook: options.Webhook = None,
     as_json: Json = False,
 ) -> None:
     """Submit a task later. Its files and the config are taken as they are now."""
@@ -43,6 +44,7 @@ def add(
         cron=cron,
         time_zone=time_zone,
         name=name,
+        webhook=webhook,
         **job | options.shape(schema),
     )
     _report(added, as_json)

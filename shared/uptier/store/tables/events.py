@@ -19,6 +19,7 @@ deliveries = Table(
     metadata,
     belongs_to("run", primary_key=True),
     Column("id", Uuid, primary_key=True, server_default=text("gen_random_uuid()")),
+    required("lane", Id),  # its host and tenant
     # How the run ended, which a retry would overwrite in its own row.
     required("finished_at", Moment),
     required("status", Text),
@@ -30,7 +31,7 @@ deliveries = Table(
     Column("due_at", Moment, server_default=text("now()")),  # null once it is delivered or given up
     Column("delivered_at", Moment),
     Column("problem", Text),
-    Index("deliveries_due", "due_at", postgresql_where=text("due_at IS NOT NULL")),
+    Index("deliveries_due", "lane", "due_at", postgresql_where=text("due_at IS NOT NULL")),
 )
 
 webhook_secrets = Table(

@@ -42,8 +42,12 @@ BEGIN
     INSERT INTO uptier.status_changes (run_id, status)
     SELECT id, NEW.status FROM uptier.runs WHERE id = NEW.id;  -- unless it has been deleted since
     IF FOUND AND NEW.webhook IS NOT NULL AND NEW.finished_at IS NOT NULL THEN
-        INSERT INTO uptier.deliveries (run_id, finished_at, status, cost_usd, budget_usd, error_code, error)
-        VALUES (NEW.id, NEW.finished_at, NEW.status, NEW.cost_usd, NEW.budget_usd, NEW.error_code, NEW.error);
+        INSERT INTO uptier.deliveries
+            (run_id, lane, finished_at, status, cost_usd, budget_usd, error_code, error)
+        VALUES (
+            NEW.id, split_part(NEW.webhook, '/', 3) || ' ' || NEW.tenant,
+            NEW.finished_at, NEW.status, NEW.cost_usd, NEW.budget_usd, NEW.error_code, NEW.error
+        );
     END IF;
     RETURN NULL;
 END $$;
@@ -74,6 +78,7 @@ def upgrade() -> None:
         "deliveries",
         sa.Column("run_id", Id, sa.ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
         sa.Column("id", sa.Uuid(), server_default=sa.text("gen_random_uuid()"), primary_key=True),
+        sa.Column("lane", Id, nullable=False),
         sa.Column("finished_at", Moment, nullable=False),
         sa.Column("status", sa.Text(), nullable=False),
         sa.Column("cost_usd", sa.Numeric(), nullable=False),
@@ -86,7 +91,7 @@ def upgrade() -> None:
         sa.Column("problem", sa.Text()),
     )
     op.create_index(
-        "deliveries_due", "deliveries", ["due_at"], postgresql_where=sa.text("due_at IS NOT NULL")
+        "deliveries_due", "deliveries", ["lane", "due_at"], postgresql_where=sa.text("due_at IS NOT NULL")
     )
     op.create_table(
         "webhook_secrets",

@@ -1,0 +1,1 @@
+"""Announce the end of a run to the URL that came with it."""
