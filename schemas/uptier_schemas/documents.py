@@ -2,6 +2,8 @@
 
 from typing import Self
 
+from pydantic import Field
+
 from uptier_schemas.base import Contract
 
 UPLOAD_DAYS = 7
@@ -37,3 +39,18 @@ class Upload(Contract):
     def of(cls, upload_id: str) -> Self:
         """Stands for an earlier upload, of which only the id is at hand."""
         return cls(id=upload_id, name="")
+
+
+class Offer(Contract):
+    """A file that a client would rather not send."""
+
+    name: str
+    digest: str | None = Field(None, pattern="^[0-9a-f]{32}$")
+    """Of its kind and its bytes. It is looked for among its owner's files alone."""
+    problem: str | None = Field(None, max_length=5000)
+    """Why it cannot be sent."""
+
+
+class Offered(Contract):
+    uploads: list[Upload | None]
+    """For each file. None: send it."""

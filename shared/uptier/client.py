@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack, get_args
 
 from uptier.config import load_config
-from uptier.documents import uploads
 from uptier.documents.processes import Readers, most_readers
+from uptier.documents.uploads import Uploadable, Uploads
 from uptier.errors import ConfigError, RefusedError, unknown
 from uptier.feed import Feed
 from uptier.intake import Files, Intake, checked_limit, listed_files, parse_budget, parse_job, parse_jobs
@@ -112,10 +112,9 @@ class Client:
         self._link.dispatch([])
         return [self.run(run_id) for run_id in run_ids]
 
-    def upload(self, file: uploads.Uploadable, *, name: str | None = None, user: str | None = None) -> Upload:
+    def upload(self, file: Uploadable, *, name: str | None = None, user: str | None = None) -> Upload:
         """Read a file or a binary stream now, and keep its text for this user's runs and reviews."""
-        owner = uploads.owner_of(self.tenant, user)
-        return uploads.take(self._link.database, self._readers, owner, file, name)
+        return self.uploads.add(file, name=name, user=user)
 
     def review(self, places: "Places", questions: "Questions", **options: Unpack["Options"]) -> "Review":
         """Read files, folders or S3 prefixes, and have the questions answered for each document."""
@@ -216,6 +215,10 @@ class Client:
         from uptier.memory.controls import MemoryControls  # the patterns for secrets are slow to compile
 
         return MemoryControls(self.config, self._link, self.tenant)
+
+    @property
+    def uploads(self) -> Uploads:
+        return Uploads(self._link, self._readers, self.tenant)
 
     @property
     def reviews(self) -> "Reviews":

@@ -82,7 +82,7 @@ def load(source: Source, known: Callable[[str], bool], readers: "Readers") -> Lo
                 path = Path(source.place)
                 if is_s3(source.place):
                     path = stack.enter_context(downloaded(source.place, MAX_DOCUMENT_BYTES))
-                digest = _digest(path)
+                digest = digest_of(path)
             if known(digest):
                 return Loaded(source, digest)
             document = readers.read(path)
@@ -98,7 +98,7 @@ def _provisional(digest: str, reasons: Sequence[str]) -> str:
     return digest
 
 
-def _digest(path: Path) -> str:
+def digest_of(path: Path) -> str:
     kind: Kind | None = None
     try:
         with explained():

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from io import TextIOBase
 from pathlib import Path
@@ -17,18 +17,18 @@ from uptier.documents.limits import MAX_DOCUMENT_BYTES
 from uptier.documents.processes import Readers, load
 from uptier.documents.sources import Source
 from uptier.errors import NotFoundError, RefusedError, UnreadableError
+from uptier.link import Link
 from uptier.store import documents, uploads
-from uptier.store.database import Database
 from uptier.store.documents import Owner
 from uptier.store.query import Connection
 from uptier.store.uploads import Stored
 from uptier_schemas.base import digest
-from uptier_schemas.documents import MAX_NAME_CHARS, Upload
+from uptier_schemas.documents import MAX_NAME_CHARS, Offer, Upload
 from uptier_schemas.runs import Label
 
 Uploadable = str | Path | IO[bytes]
 
-_CHUNK_BYTES = 1 << 20
+CHUNK_BYTES = 1 << 20
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _SUFFIX = re.compile(r"\.[A-Za-z0-9]{1,10}\Z")
 _USER = TypeAdapter[str | None](Label | None, config={"defer_build": True})
@@ -66,34 +66,55 @@ def opened(file: Uploadable) -> Iterator[IO[bytes]]:
         yield stream
 
 
-def owner_of(tenant: str, user: str | None) -> Owner:
-    try:
-        return Owner(tenant, _USER.validate_python(user) or "")
-    except ValidationError as error:
-        raise RefusedError(f"user: {error.errors()[0]['msg']}.") from None
+def copy_capped(stream: IO[bytes], copy: IO[bytes]) -> None:
+    """Up to a little past the largest document, so that an endless stream is refused as too large."""
+    while copy.tell() <= MAX_DOCUMENT_BYTES and (chunk := stream.read(CHUNK_BYTES)):
+        copy.write(chunk)
 
 
-def take(database: Database, readers: Readers, owner: Owner, file: Uploadable, name: str | None) -> Upload:
-    """A file that its owner has given before is not parsed again."""
-    name, document_id = label_of(file, name), None
+class Uploads:
+    def __init__(self, link: Link, readers: Readers, tenant: str) -> None:
+        self._link, self._readers, self._tenant = link, readers, tenant
 
-    def is_known(source: str) -> bool:
-        nonlocal document_id
-        document_id = database.run(documents.read_from, owner, source)
-        return document_id is not None
+    def add(self, file: Uploadable, *, name: str | None = None, user: str | None = None) -> Upload:
+        """A file that its owner has given before is not parsed again."""
+        owner, name, document_id = self._owner(user), label_of(file, name), None
 
-    with opened(file) as stream, TemporaryDirectory(prefix="uptier-") as scratch:
-        with (path := Path(scratch, f"upload{suffix_of(name)}")).open("wb") as copy:
-            while copy.tell() <= MAX_DOCUMENT_BYTES and (chunk := stream.read(_CHUNK_BYTES)):
-                copy.write(chunk)
-        loaded = load(Source(name, str(path)), is_known, readers)
-    if loaded.document:
-        document_id = database.run(documents.save, owner, loaded.document, loaded.digest)
-    return _keep(database, owner, name, document_id, loaded.shortfall, loaded.digest)
+        def is_known(source: str) -> bool:
+            nonlocal document_id
+            document_id = run(documents.read_from, owner, source)
+            return document_id is not None
+
+        with opened(file) as stream, TemporaryDirectory(prefix="uptier-") as scratch:
+            run = self._link.database.run
+            with (path := Path(scratch, f"upload{suffix_of(name)}")).open("wb") as copy:
+                copy_capped(stream, copy)
+            loaded = load(Source(name, str(path)), is_known, self._readers)
+        if loaded.document:
+            document_id = run(documents.save, owner, loaded.document, loaded.digest)
+        return run(_keep, owner, name, document_id, loaded.shortfall, loaded.digest)
+
+    def offer(self, files: Sequence[Offer], *, user: str | None = None) -> list[Upload | None]:
+        """An upload for each file that its owner has given before, or that comes with its problem."""
+        return [self._link.database.run(_accept, self._owner(user), each) for each in files]
+
+    def _owner(self, user: str | None) -> Owner:
+        try:
+            return Owner(self._tenant, _USER.validate_python(user) or "")
+        except ValidationError as error:
+            raise RefusedError(f"user: {error.errors()[0]['msg']}.") from None
+
+
+def _accept(connection: Connection, owner: Owner, offer: Offer) -> Upload | None:
+    name = label_of("", offer.name)
+    if offer.problem:
+        return _keep(connection, owner, name, None, plain(offer.problem), None)
+    document_id = offer.digest and documents.read_from(connection, owner, offer.digest)
+    return _keep(connection, owner, name, document_id, None, offer.digest) if document_id else None
 
 
 def _keep(
-    database: Database,
+    connection: Connection,
     owner: Owner,
     name: str,
     document_id: str | None,
@@ -101,7 +122,7 @@ def _keep(
     source: str | None,
 ) -> Upload:
     upload_id = f"file_{digest(owner, name, document_id or (source, problem))[:24]}"
-    database.run(uploads.save, owner, Stored(upload_id, name, document_id, problem))
+    uploads.save(connection, owner, Stored(upload_id, name, document_id, problem))
     return Upload(id=upload_id, name=name, **{"warning" if document_id else "problem": problem})
 
 

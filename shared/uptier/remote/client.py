@@ -11,6 +11,7 @@ from uptier.intake import checked_limit, parse_budget, parse_jobs
 from uptier.remote.jobs import bodies_of
 from uptier.remote.run import RemoteRun
 from uptier.remote.server import Server, path
+from uptier.remote.uploads import RemoteUploads
 from uptier.remote.webhooks import RemoteWebhooks
 from uptier.run import Run
 from uptier.webhooks.controls import Webhooks
@@ -93,6 +94,10 @@ class RemoteClient(Client):
         from uptier.remote.memory import RemoteMemory
 
         return RemoteMemory(self._server)
+
+    @property
+    def uploads(self) -> RemoteUploads:
+        return RemoteUploads(self._server)
 
     @property
     def reviews(self) -> "Reviews":

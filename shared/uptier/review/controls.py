@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Any, TypedDict, Unpack
@@ -141,9 +141,14 @@ class Reviews:
         stored = self._link.database.run(reviews.find, self._tenant, storable(review_id).strip(), user)
         return Review(self._config, self._link, stored)
 
-    def latest(self, *, user: str | None = None, limit: int = 20) -> list[ReviewProgress]:
-        """The newest first."""
-        found = self._link.database.run(reviews.latest, self._tenant, user and storable(user), max(limit, 0))
+    def latest(
+        self, *, user: str | None = None, before: str | None = None, limit: int = 20
+    ) -> list[ReviewProgress]:
+        """The newest first, or those `before` a review."""
+        last = self.get(before)._stored if before else None
+        found = self._link.database.run(
+            reviews.latest, self._tenant, user and storable(user), last, max(limit, 0)
+        )
         return [self._link.database.run(table.progress, each) for each in found]
 
     def _prepare(
@@ -179,6 +184,10 @@ class Review:
     def __repr__(self) -> str:
         return f"Review({self.id!r})"
 
+    @cached_property
+    def questions(self) -> tuple[Question, ...]:
+        return tuple(question for _, question in parse_questions(self._stored.questions))
+
     def progress(self) -> ReviewProgress:
         return self._link.database.run(table.progress, self._current())
 
@@ -198,7 +207,7 @@ class Review:
             if progress.status != "running":
                 return self.show()
             on_progress(progress)
-            self._link.require("any-workers")
+            self._need_workers()
             now = time.monotonic()
             if timeout_seconds is not None and now - began >= timeout_seconds:
                 raise TimeoutError(f"Review {self.id} is still running after {timeout_seconds:g} s.")
@@ -262,6 +271,9 @@ class Review:
         """The cells that are answered stay."""
         open_runs = self._link.database.run(reviews.open_runs, self.id, only_stopped=False)
         self._for_each(open_runs, controls.cancel)
+
+    def _need_workers(self) -> None:
+        self._link.require("any-workers")
 
     def _stopped_runs(self) -> set[str]:
         """Only those that a file awaits are worth going on with: the rest would pay for a cell twice."""

@@ -22,6 +22,7 @@ from sqlalchemy import (
     func,
     select,
     true,
+    tuple_,
     update,
 )
 from sqlalchemy.dialects.postgresql import Insert, distinct_on, insert
@@ -119,11 +120,16 @@ def find(connection: Connection, tenant: str, review_id: str, user: str | None =
 @Query
 def _latest() -> Statement:
     by_user = arg("user").is_(None) | (reviews.c.user_id == arg("user"))
-    return _reviews().where(by_user).order_by(reviews.c.created_at.desc()).limit(arg("limit", Integer))
+    age = reviews.c["created_at", "id"]
+    older = _reviews().where(by_user, tuple_(*age) < tuple_(arg("created_at", tables.Moment), arg("id")))
+    return older.order_by(*(each.desc() for each in age)).limit(arg("limit", Integer))
 
 
-def latest(connection: Connection, tenant: str, user: str | None, limit: int) -> list[Review]:
-    return list(map(Review._make, _latest(connection, tenant=tenant, user=user, limit=limit)))
+def latest(
+    connection: Connection, tenant: str, user: str | None, last: Review | None, limit: int
+) -> list[Review]:
+    before = {"created_at": last.created_at, "id": last.id} if last else {"created_at": "infinity", "id": ""}
+    return list(map(Review._make, _latest(connection, tenant=tenant, user=user, limit=limit, **before)))
 
 
 def _is_reading_of(document_id: ColumnElement[Any]) -> ColumnElement[bool]:

@@ -1,14 +1,19 @@
 """What a remote caller may submit, and the job that is made of it."""
 
+from pydantic import Field
+
 from uptier.errors import RefusedError
 from uptier.intake import parse_job
 from uptier_schemas.api import Body
-from uptier_schemas.runs import Job, Task
+from uptier_schemas.documents import Upload
+from uptier_schemas.runs import MAX_FILES, Job, Label, Task
 from uptier_workers.web.callers import Caller
 
 
 class NewRun(Task, Body):
     """Its files are uploads. It has no field that could name a path on the server."""
+
+    files: list[Label] = Field([], max_length=MAX_FILES, description="The ids of that user's uploads.")
 
 
 class NewRuns(Body):
@@ -22,4 +27,5 @@ def job_of(caller: Caller, asked: NewRun, key: str | None = None) -> Job:
     if (key := key or asked.key) and caller.key.user:  # so that no user can take or probe another's
         key = f"{caller.key.user}/{key}"
     given = {name: getattr(asked, name) for name in Task.model_fields}
-    return parse_job(given | {"user": caller.user(asked.user), "key": key})
+    files = [Upload.of(each) for each in asked.files]
+    return parse_job(given | {"files": files, "user": caller.user(asked.user), "key": key})
