@@ -5,7 +5,7 @@ import io
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.reviewers import honest
@@ -16,6 +16,7 @@ from uptier.errors import ForbiddenError, NotFoundError, RefusedError, TooLargeE
 from uptier.remote.reviews import RemoteReview, RemoteReviews
 from uptier.review.controls import Review, Reviews
 from uptier.review.questions import load_questions
+from uptier.review.questions.entries import as_entry
 
 
 @pytest.fixture
@@ -191,9 +192,10 @@ FIELDS = {
 
 @settings(derandomize=True, deadline=None, max_examples=300)
 @given(WORDS | st.fixed_dictionaries({"question": WORDS}, optional=FIELDS))
+@example({"name": "Cap", "description": "Is liability capped? [yes/no]"})
 def test_questions_that_the_client_has_parsed_mean_the_same_to_the_server(entry):
     try:
         parsed = load_questions([entry])
     except RefusedError:
         return
-    assert load_questions([each.model_dump(mode="json") for each in parsed]) == parsed
+    assert load_questions([as_entry(each) for each in parsed]) == parsed

@@ -12,6 +12,7 @@ from uptier.remote.uploads import RemoteUploads
 from uptier.review.checking import parse_correction
 from uptier.review.controls import Options, Places, Questions, Review, Reviews, draw, parse_review
 from uptier.review.questions import load_questions
+from uptier.review.questions.entries import as_entry
 from uptier.review.table import span
 from uptier.store.uploads import Stored
 from uptier_schemas.base import Amount, storable
@@ -50,7 +51,7 @@ class RemoteReviews(Reviews):
 
     def _body(self, places: Places, questions: Questions, options: Options) -> dict[str, object]:
         job, given = parse_review(places, questions, options)
-        asked = load_questions(questions)
+        asked = [as_entry(each) for each in load_questions(questions)]
         sources, sample_of = draw(
             [_source(each) if isinstance(each, Upload) else each for each in given], job
         )

@@ -19,10 +19,15 @@ def from_python(given: Iterable[Any]) -> Iterator[Record]:
         yield _entry(f"Question {number}", _nested(each))
 
 
+def as_entry(question: Question) -> dict[str, object]:
+    """One that reads back as this question: no type is looked for at the end of a description."""
+    return question.model_dump(mode="json", exclude={"text"}) | {"description": question.text}
+
+
 def _nested(value: object, depth: int = 4) -> Any:
     """In the form that YAML and JSON are read into."""
     if isinstance(value, Question):
-        value = value.model_dump()
+        value = as_entry(value)
     if isinstance(value, Mapping):
         return tuple((str(name), _nested(each, depth - 1)) for name, each in value.items() if depth)
     if isinstance(value, Iterable) and not isinstance(value, str):
