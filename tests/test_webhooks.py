@@ -163,6 +163,18 @@ def test_a_scheduled_local_only_run_is_announced_without_its_words(world, allowe
     assert (body["status"], RunSummary.model_fields.keys() - body.keys()) == ("succeeded", {"task", "answer"})
 
 
+def test_a_local_only_failure_is_announced_by_its_code_alone(world, allowed, receiver):
+    client = world.client(tiers=[world.openai("LOCAL", price={"input": 1, "output": 1})], **allowed)
+    run = client.submit("SALARY-9917", local_only=True, budget_usd=0, webhook=f"{receiver.url}/failed")
+    run.wait(60)
+
+    failure = "status = 'failed', finished_at = now(), error_code = 'model_refused', error = task"
+    world.sql(f"UPDATE runs SET {failure} WHERE id = %s", run.id)
+
+    [(_, body)] = receiver.received("/failed")
+    assert (json.loads(body)["error"], b"SALARY" in body) == ({"code": "model_refused"}, False)
+
+
 def test_each_end_of_a_retried_run_is_told_as_it_was_but_a_fork_is_not(world, client, receiver):
     receiver.statuses["/again"] = 503
     run = client.submit("Go.", budget_usd=0, webhook=f"{receiver.url}/again")
