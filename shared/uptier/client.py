@@ -18,8 +18,6 @@ from uptier.feed import Feed
 from uptier.intake import Files, Intake, checked_limit, listed_files, parse_budget, parse_job, parse_jobs
 from uptier.keys import Keys
 from uptier.link import Link, StartStack, start_stack_in_subprocess
-from uptier.purse import Purse
-from uptier.routing.controls import RouterControls
 from uptier.run import Run
 from uptier.store import budgets, listings, rulings, spending, sweeps
 from uptier.tools.definition import Tool
@@ -34,7 +32,9 @@ from uptier_schemas.runs import Approval, Job, RunSummary, SessionReport, Status
 
 if TYPE_CHECKING:
     from uptier.memory.controls import MemoryControls
+    from uptier.purse import Purse
     from uptier.review.controls import Options, Places, Questions, Review, Reviews
+    from uptier.routing.controls import RouterControls
     from uptier.scheduling.controls import Schedules
 
 
@@ -176,8 +176,10 @@ class Client:
             spending.spending, self.tenant, user and storable(user), spending.calendar(days, time_zone)
         )
 
-    def purse(self, budget_usd: Amount) -> Purse:
+    def purse(self, budget_usd: Amount) -> "Purse":
         """One hard budget for all the runs of a labelling or an evaluation."""
+        from uptier.purse import Purse
+
         return Purse(self._link, self._intake, self.tenant, parse_budget(budget_usd) or Decimal(0))
 
     def budget(self, today_usd: Amount | None = None) -> DayBudget:
@@ -207,7 +209,9 @@ class Client:
         return Webhooks(self._link, self.tenant)
 
     @property
-    def router(self) -> RouterControls:
+    def router(self) -> "RouterControls":
+        from uptier.routing.controls import RouterControls
+
         return RouterControls(self.config, self._link, self.tenant)
 
     @property

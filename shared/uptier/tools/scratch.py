@@ -10,7 +10,6 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from uptier.errors import ToolError, unknown
-from uptier.memory.secrets import find_secret
 from uptier.tools.definition import Context, Tool, tool
 from uptier_schemas.base import storable
 
@@ -34,6 +33,8 @@ def scratch_write(
     text: Annotated[str, Field(max_length=MAX_NOTE_CHARS)],
 ) -> str:
     """In a long task, keep a note that you or other agents will need later in this session."""
+    from uptier.memory.secrets import find_secret  # its patterns are slow to compile
+
     if secret := find_secret(f"{name}: {text}"):
         raise ToolError(f"Not kept. A note may not hold a secret ({secret}).")
     if len({*pad.names(), storable(name)}) > MAX_NOTES:
