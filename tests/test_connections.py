@@ -13,8 +13,9 @@ from tests.harness import HAIKU
 from tests.simulator import Simulator
 from uptier.errors import ModelUnreachableError
 from uptier.ladder import build_ladder
-from uptier.providers import http, provider_for
+from uptier.providers import provider_for
 from uptier.providers.base import Prompt
+from uptier.providers.wire import tls
 from uptier.transcript import Transcript
 from uptier_schemas.config import Config
 from uptier_schemas.messages import UserMessage
@@ -51,7 +52,7 @@ def secure(simulator):
     server = loop.run_until_complete(asyncio.start_server(forward, "127.0.0.1", 0, ssl=context))
     thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()
-    http.tls.cache_clear()
+    tls.cache_clear()
     yield f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}", authority
     loop.call_soon_threadsafe(loop.stop)
     thread.join()

@@ -13,7 +13,7 @@ from uptier.loop.runtime import Runtime
 from uptier.memory.longterm import LongTerm
 from uptier_schemas.config import Config
 from uptier_schemas.decisions import StepId, StepKind
-from uptier_workers.consumer import Consumer, Task
+from uptier_workers.consumer import Consumer
 from uptier_workers.jobs import beat_schedule
 
 TRANSPORT_ALIASES.update(dict.fromkeys(("redis", "rediss"), "uptier_workers.transports.redis:Transport"))
@@ -23,7 +23,7 @@ TRANSPORT_ALIASES["sqs"] = "uptier_workers.transports.sqs:Transport"
 def create_app(config: Config, broker_url: str) -> Celery:
     address = parse_address(broker_url)
     is_sqs = address.kind == "sqs"  # whose URL is ours, not kombu's, to read
-    app = Celery("uptier", broker="sqs://aws" if is_sqs else broker_url, task_cls=Task, set_as_current=True)
+    app = Celery("uptier", broker="sqs://aws" if is_sqs else broker_url, set_as_current=True)
     app.conf.update(
         broker_transport_options={"address": address} if is_sqs else address.transport_options,
         broker_use_ssl=address.tls,

@@ -10,29 +10,23 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, get_args
 
-import celery
 import orjson
 import structlog
+from celery import Task
 from celery.worker import consumer, state
 
 from uptier.broker import qualified
 from uptier.loop.runtime import frames_of
 from uptier_schemas.decisions import StepKind
+from uptier_workers.transports.redis import Channel as RedisChannel
 
 _STEPS = {qualified(kind) for kind in get_args(StepKind)}
 _TEND_SECONDS = 1
 _RABBITMQ_PREFETCH = 16
 
-Acknowledge = Callable[[logging.Logger, tuple[type[Exception], ...]], object]
 
 log = structlog.get_logger()
 _celery_log = logging.getLogger("celery")
-
-
-class Task(celery.Task):  # type: ignore[misc]
-    def start_strategy(self, app: celery.Celery, consumer: "Consumer", **_: object) -> Callable[..., None]:
-        """Celery's own strategy tracks ETAs, results and retries, which we keep in Postgres."""
-        return lambda message, _payload, acknowledge, *_: consumer.take(self, message, acknowledge)
 
 
 class Consumer(consumer.Consumer):  # type: ignore[misc]
@@ -69,9 +63,19 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
         """Since the broker last answered on the connection that messages come by."""
         return time.monotonic() - self._heard_at
 
-    def take(self, task: Task, message: Any, acknowledge: Acknowledge) -> None:
-        self._fetched[message] = task
-        self.pool.apply_async(self._run, (message, acknowledge), callback=lambda _: None)
+    def create_task_handler(self) -> Callable[[Any], None]:
+        """Celery's own tracks ETAs, results and retries, which we keep in Postgres."""
+        tasks = {name: task for name, task in self.app.tasks.items() if name.startswith(qualified(""))}
+        refuse = super().create_task_handler()
+
+        def take(message: Any) -> None:
+            if task := tasks.get(message.headers.get("task")):
+                self._fetched[message] = task
+                self.pool.executor.submit(self._run, message)
+            else:
+                refuse(message)
+
+        return take
 
     def ensure_connected(self, connection: Any) -> Any:
         """Celery's pauses between tries would grow to 30 seconds, and outlast a restart of the broker."""
@@ -97,12 +101,12 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
         self._hand_back()
         self.shutdown()
 
-    def _run(self, message: Any, acknowledge: Acknowledge) -> None:
+    def _run(self, message: Any) -> None:
         if self.is_draining or not (task := self._fetched.pop(message, None)):
             return
         self._running[message] = task
         if self._is_rabbitmq:
-            acknowledge(_celery_log, self.connection_errors)
+            self._acknowledge(message)
         try:
             if not _has_expired(message):
                 task.run(*orjson.loads(message.body)[0])
@@ -111,7 +115,15 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
         finally:
             del self._running[message]
             if not self._is_rabbitmq:
-                acknowledge(_celery_log, self.connection_errors)
+                self._acknowledge(message)
+
+    def _acknowledge(self, message: Any) -> None:
+        if not isinstance(message.channel, RedisChannel):
+            self.call_soon(message.ack_log_error, _celery_log, self.connection_errors)
+            return
+        message.ack()
+        if not message.channel.is_asking:  # only then need the event loop be woken, to see the free place
+            self.call_soon(lambda: None)
 
     def _tend(self) -> None:
         connection = self.connection

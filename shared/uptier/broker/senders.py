@@ -1,11 +1,12 @@
 """Publish to Redis and RabbitMQ, through kombu."""
 
-from contextlib import nullcontext
-from functools import cache
+from collections import defaultdict
 from typing import NamedTuple, Protocol
 
 import kombu
 import orjson
+from hiredis import pack_command
+from redis import ConnectionError as RedisConnectionError
 
 from uptier.broker.address import Address
 
@@ -47,38 +48,42 @@ class _KombuSender:
         )
         self._producer = kombu.Producer(self._connection.default_channel)
 
-    def _publish(self, messages: list[Message]) -> None:
-        for queue, headers, body, _ in messages:
-            self._producer.publish(
-                body,
-                routing_key=queue,
-                headers=headers,
-                content_type="application/json",
-                content_encoding="utf-8",
-                delivery_mode=kombu.Exchange.TRANSIENT_DELIVERY_MODE,
-            )
-
 
 class RedisSender(_KombuSender):
+    """It pushes kombu's envelopes itself, many to a command, for a fifth of what kombu's producer costs."""
+
     def __init__(self, address: Address) -> None:
         super().__init__(address)
-        channel = self._producer.channel
-        channel.Client = cache(channel.Client)  # or kombu builds a Redis client for every message
+        self._redis = self._producer.channel.pool.get_connection()
 
     def send(self, messages: list[Message]) -> None:
+        # kombu's own priorities would need a list for each, and give the lowest the name of the queue.
+        commands = defaultdict(list)
         for message in messages:
-            if message.is_urgent:
-                self._put_first(message)
-        others = [message for message in messages if not message.is_urgent]
-        with self._producer.batch() if len(others) > 1 else nullcontext():
-            self._publish(others)
+            commands["RPUSH" if message.is_urgent else "LPUSH", message.queue].append(_envelope(message))
+        packed = b"".join(pack_command((*command, *items)) for command, items in commands.items())
+        try:
+            self._push(packed, len(commands))
+        except RedisConnectionError:  # Redis has closed an idle connection, or restarted
+            self._push(packed, len(commands))
 
-    def _put_first(self, message: Message) -> None:
-        """kombu's own priorities would need a list for each, and give the lowest the name of the queue."""
-        channel = self._producer.channel
-        envelope = channel.prepare_message(message.body, 0, "application/json", "utf-8", message.headers)
-        channel._inplace_augment_message(envelope, "", message.queue)
-        channel.client.rpush(message.queue, orjson.dumps(envelope))
+    def _push(self, packed: bytes, commands: int) -> None:
+        self._redis.send_packed_command([packed], check_health=False)
+        for _ in range(commands):
+            self._redis.read_response()
+
+
+def _envelope(message: Message) -> bytes:
+    delivery = {"exchange": "", "routing_key": message.queue}
+    return orjson.dumps(
+        {
+            "body": message.body.decode(),
+            "content-type": "application/json",
+            "content-encoding": "utf-8",
+            "headers": message.headers,
+            "properties": {"delivery_tag": message.headers["id"], "delivery_info": delivery},
+        }
+    )
 
 
 class RabbitSender(_KombuSender):
@@ -92,3 +97,14 @@ class RabbitSender(_KombuSender):
                 self._connect()
                 self.depth(queue)
         self._publish(messages)
+
+    def _publish(self, messages: list[Message]) -> None:
+        for queue, headers, body, _ in messages:
+            self._producer.publish(
+                body,
+                routing_key=queue,
+                headers=headers,
+                content_type="application/json",
+                content_encoding="utf-8",
+                delivery_mode=kombu.Exchange.TRANSIENT_DELIVERY_MODE,
+            )

@@ -12,8 +12,8 @@ from uptier.errors import ModelError, RetryLaterError
 from uptier.providers import failures
 from uptier.providers.anthropic import AnthropicProvider
 from uptier.providers.base import Completion
-from uptier.providers.http import CONNECT_SECONDS, tls
 from uptier.providers.sdk import from_transport
+from uptier.providers.wire import CONNECT_SECONDS, tls
 from uptier_schemas.snapshot import Tier
 
 _CLOCKS_DIFFER_BY = timedelta(minutes=15)

@@ -12,8 +12,9 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from uptier.providers import base, failures
 from uptier.providers.anthropic import AnthropicProvider
-from uptier.providers.http import CONNECT_SECONDS, idle_seconds, tls, within
+from uptier.providers.http import idle_seconds, within
 from uptier.providers.sdk import from_transport
+from uptier.providers.wire import CONNECT_SECONDS, tls
 
 
 class BedrockProvider(AnthropicProvider):

@@ -72,9 +72,9 @@ class _Host:
         return Connections(self._config)
 
     def call(
-        self, name: str, arguments: str, fields: list[Any], databases: list[str]
+        self, name: str, arguments: str, fields: dict[str, Any], databases: list[str]
     ) -> tuple[str, Problem | Literal["interrupted"] | None]:
-        context = ToolContext(*fields)
+        context = ToolContext(**fields)
         if server := server_of(name, self._config.mcp):
             try:
                 text, problem = self.connections.call(

@@ -4,7 +4,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import astuple
 from queue import Empty, SimpleQueue
 from typing import Any
 
@@ -67,7 +66,7 @@ class ToolProcess:
         if server and (cause := self._connect(server, should_stop)):
             return not_run(server, cause)
         arguments = to_json(call.arguments).decode()
-        request = ["call", timeout_seconds, call.name, arguments, astuple(context), databases]
+        request = ["call", timeout_seconds, call.name, arguments, vars(context), databases]
         text, problem = self._ask(request, timeout_seconds, should_stop)
         if problem == "interrupted":
             raise ToolInterruptedError(text)

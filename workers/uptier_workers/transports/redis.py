@@ -16,6 +16,10 @@ _BURST = 63
 class Channel(redis.Channel):  # type: ignore[misc]
     do_restore = False  # what is unacknowledged at the end is being run
 
+    @property
+    def is_asking(self) -> bool:
+        return bool(self._in_poll)
+
     def _brpop_read(self, **options: Any) -> Any:
         try:
             return super()._brpop_read(**options)
