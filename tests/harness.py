@@ -8,6 +8,7 @@ import sys
 from tests.deployment import write_toml
 from tests.simulator import Call, Reply
 from uptier import Client
+from uptier.store.packing import unpack
 
 HAIKU, SONNET, OPUS = "claude-haiku-5-5", "claude-sonnet-5-6", "claude-opus-5-6"
 
@@ -150,7 +151,7 @@ class World:
         for thread in report.threads:
             rows = self.sql("SELECT seq, body FROM messages WHERE thread_id = %s ORDER BY seq", thread.id)
             assert [row.seq for row in rows] == list(range(len(rows)))
-            bodies = [json.loads(row.body) for row in rows]
+            bodies = [json.loads(unpack(row.body)) for row in rows]
             asked = [
                 part["id"] for body in bodies for part in body.get("parts", ()) if part["kind"] == "call"
             ]

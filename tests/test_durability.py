@@ -109,16 +109,17 @@ def test_doubled_messages_do_nothing_and_pay_for_nothing(own_world):
     world, deployment = own_world, own_world.deployment
     deployment.start("worker", "worker.2", "tools", "tools.2", "beat")
     runs = submit_several(world.client(busy_team(world, delay_seconds=0.05), solo=False), 5)
-    broker, doubled = Broker(deployment.broker_url), set()
+    broker, doubled, seen = Broker(deployment.broker_url), set(), set()
 
     def double(condition):
         rows = world.sql(f"SELECT kind, run_id, thread_id, seq, hop, state FROM steps WHERE {condition}")
-        broker.announce([Ready(row.kind, StepId(*row[1:5])) for row in rows] * 2)
+        broker.announce((steps := [Ready(row.kind, StepId(*row[1:5])) for row in rows]) * 2)
+        seen.update(steps)
         doubled.update((row.kind, row.state) for row in rows)
         return all(run.status == "succeeded" for run in runs)
 
-    eventually(lambda: double("state != 'done'"), 90)
-    double("true")
+    eventually(lambda: double("state != 'done' OR random() < 0.2"), 90)
+    broker.announce(list(seen))  # by now, most of these steps are deleted
     eventually(
         lambda: not any(deployment.redis.llen(f"uptier.{kind}") for kind in ("route", "decide", "execute"))
     )

@@ -23,6 +23,7 @@ from uptier.routing.pipeline.tally import Tally
 from uptier.store import inquiries, retention
 from uptier.store.database import Database
 from uptier.store.deletion import BATCH
+from uptier.store.packing import unpack
 from uptier_schemas.memory import Inquiry
 from uptier_workers.jobs import beat_schedule
 
@@ -36,7 +37,13 @@ def tables_with(world, text):
         f"SELECT '{name}' FROM {name} AS each WHERE strpos(each::text, '{text}') > 0"
         for (name,) in world.sql(TABLES)
     )
-    return {name for (name,) in world.sql(" UNION ".join(searches))}
+    packed = {"messages"} if messages_with(world, text) else set()
+    return {name for (name,) in world.sql(" UNION ".join(searches))} | packed
+
+
+def messages_with(world, text):
+    rows = world.sql("SELECT * FROM messages ORDER BY thread_id, seq")
+    return [row for row in rows if text.encode() in unpack(row.body)]
 
 
 def count(world, table):
@@ -92,8 +99,7 @@ def test_nothing_of_a_user_is_left_and_nobody_else_is_touched(world):
         *("schedule_files", "reviews", "review_files", "documents", "cells"),
     }
     assert tables_with(world, user) >= {"calls", "steps", "threads", "readings", "owners"}
-    others = "SELECT * FROM messages WHERE strpos(body, %s) > 0 ORDER BY thread_id, seq"
-    before, cost_usd = world.sql(others, spared), client.costs().cost_usd
+    before, cost_usd = messages_with(world, spared), client.costs().cost_usd
 
     counts = client.erase(user)
     dropped = f"{hanging[0].id}.*step dropped"
@@ -111,7 +117,7 @@ def test_nothing_of_a_user_is_left_and_nobody_else_is_touched(world):
         "facts": 2,
     }
     assert counts["errands"] > 0 and counts["runs"] == counts["sessions"] + 1
-    assert (world.sql(others, spared), client.costs().cost_usd) == (before, cost_usd)
+    assert (messages_with(world, spared), client.costs().cost_usd) == (before, cost_usd)
     assert [each.text for each in client.memory.list(user="lee")] == [f"I like {spared}"]
     assert not any(client.erase(user).values())
 

@@ -118,7 +118,7 @@ def test_asking_again_needs_a_judge_only_where_the_replies_differ_and_runs_no_to
     asked = [(each.user_texts[0], each.model) for each in world.sim.requests if not is_judge(each)]
     assert sorted(asked) == sorted([("same", HAIKU), ("hasty", HAIKU), ("own", SONNET)] * 2)
     assert len(world.sim.requests) == 8
-    assert world.sql("SELECT DISTINCT kind FROM steps WHERE tenant = %s", world.tenant) == [("decide",)]
+    assert world.sql("SELECT kind FROM steps WHERE tenant = %s AND kind <> 'decide'", world.tenant) == []
 
 
 @pytest.mark.parametrize("whose_rule", ["sample", "tenant"])

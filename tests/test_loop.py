@@ -1,5 +1,6 @@
 """The loop, end to end on real workers: tools, delegation, sessions and caps."""
 
+import json
 import threading
 from dataclasses import replace
 from decimal import Decimal
@@ -15,8 +16,17 @@ from uptier.errors import NotFoundError, RefusedError
 
 
 def steps_of(world, report):
-    rows = world.sql("SELECT kind FROM steps WHERE run_id = %s ORDER BY seq, hop", report.id)
-    return [row.kind for row in rows]
+    """From the logs, as most of a run's steps are deleted when it succeeds."""
+
+    def kinds():
+        lines = (json.loads(line) for line in world.deployment.logs().splitlines() if report.id in line)
+        taken = [each for each in lines if each["event"] == "step"]
+        taken.sort(key=lambda each: [*map(int, each["step"].split(".")[1:])])
+        places = {int(each["step"].split(".")[1]) for each in taken}
+        is_whole = taken and taken[-1]["outcome"] == "Finish" and len(places) == max(places) - min(places) + 1
+        return is_whole and [each["kind"] for each in taken]
+
+    return eventually(kinds)
 
 
 def test_a_run_goes_through_route_decide_and_execute(world):

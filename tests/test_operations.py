@@ -1,6 +1,5 @@
 """Draining a worker, and what `uptier status` tells an operator."""
 
-import base64
 import json
 import os
 import signal
@@ -23,7 +22,7 @@ def states(client):
 
 def bodies_in(deployment, queue):
     messages = deployment.redis.lrange(f"uptier.{queue}", 0, -1)
-    return "".join(base64.b64decode(json.loads(each)["body"]).decode() for each in messages)
+    return "".join(json.loads(each)["body"] for each in messages)
 
 
 def start_in_a_group(world, name):

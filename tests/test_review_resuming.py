@@ -11,6 +11,7 @@ from tests.harness import HAIKU
 from tests.reviewers import asked, honest
 from tests.simulator import Fault, Model
 from tests.test_review import CONTRACT, FILLER, QUESTIONS, RIGHT, cells_of, many, sent, write
+from uptier.store.packing import unpack
 
 
 def refusing(words):
@@ -103,6 +104,7 @@ def test_a_long_reading_takes_ever_more_lookups_at_a_time(world):
 
     [lead] = (each.id for each in client.run(client.runs()[0].id).show().threads if each.agent == "review")
     bodies = (
-        json.loads(row.body) for row in world.sql("SELECT body FROM messages WHERE thread_id = %s", lead)
+        json.loads(unpack(row.body))
+        for row in world.sql("SELECT body FROM messages WHERE thread_id = %s", lead)
     )
     assert max(len(body.get("parts", ())) for body in bodies) > 20

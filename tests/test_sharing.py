@@ -87,7 +87,7 @@ def test_concurrency_holds_across_workers_and_tenants_and_waiting_is_free(pair):
     assert [len(each.calls) for each in finish(runs)] == [1] * 27
     assert most_at_once(pair.sim.requests) == 3
     steps = pair.sql("SELECT attempt, excused FROM steps WHERE tenant = %s", pair.tenant)
-    assert all(each.attempt - each.excused == 1 and each.attempt <= 2 for each in steps)
+    assert set(steps) == {(2, 1)}  # those that went at the first attempt are gone
     logs = [(pair.deployment.folder / f"{name}.log").read_text() for name in WORKERS]
     assert all(any(run.id in log for run in runs) for log in logs)
     eventually(lambda: pair.sql("SELECT * FROM tickets") == [])

@@ -14,6 +14,7 @@ from benchmarks.chaos.team import Job
 from benchmarks.chaos.tools import read_journal
 from tests.deployment import eventually
 from tests.simulator import Simulator
+from uptier.store.packing import unpack
 
 MIN_RUNS = len(faults.KINDS)
 _PROCESSES = ("worker", "worker.2", "tools", "tools.2", "beat")
@@ -98,7 +99,7 @@ class _Progress:
     def finished(self):
         """How many runs have."""
         [(runs, steps)] = self._cluster.sql(
-            "SELECT count(finished_at), (SELECT count(*) FROM steps WHERE state = 'done') AS steps FROM runs"
+            "SELECT count(finished_at), (SELECT count(*) FROM messages) AS steps FROM runs"
         )
         if steps > self._steps:
             self._steps, self._moved_at = steps, time.monotonic()
@@ -111,7 +112,7 @@ class _Progress:
 
 def _records(cluster, person, jobs, payments, lease_seconds):
     succeeded = cluster.sql("SELECT id, answer FROM runs WHERE status = 'succeeded' AND cut_short IS NULL")
-    messages = (json.loads(row.body) for row in cluster.sql("SELECT body FROM messages"))
+    messages = (json.loads(unpack(row.body)) for row in cluster.sql("SELECT body FROM messages"))
     calls = cluster.sql("SELECT run_id, agent, model, date_part('epoch', started_at), cost_usd FROM calls")
     return judges.Records(
         jobs=jobs,

@@ -30,6 +30,7 @@ from uptier_workers.logs import configure_logs
 from uptier_workers.presence import present
 
 _OPEN_FILES = 10_240
+_YOUNG_OBJECTS = 20_000  # at the usual 700, a collection would mostly walk steps that are still under way
 
 log = structlog.get_logger()
 
@@ -72,6 +73,7 @@ def run_worker(config: Config, addresses: Addresses, queues: Sequence[str]) -> i
         without_heartbeat=True,
     )
     worker.consumer.on_drain.append(runtime.drain)
+    gc.set_threshold(_YOUNG_OBJECTS)
     gc.freeze()  # what has been imported is never garbage, so collections need not walk it
     log.info("worker started", queues=list(queues), threads=threads)
     with present(database, worker.consumer, queues, settings):

@@ -1,7 +1,7 @@
 """Publish to Redis and RabbitMQ, through kombu."""
 
 from collections import defaultdict
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 import kombu
 import orjson
@@ -58,10 +58,10 @@ class RedisSender(_KombuSender):
 
     def send(self, messages: list[Message]) -> None:
         # kombu's own priorities would need a list for each, and give the lowest the name of the queue.
-        commands = defaultdict(list)
+        commands = defaultdict[tuple[str, str], list[bytes]](list)
         for message in messages:
             commands["RPUSH" if message.is_urgent else "LPUSH", message.queue].append(_envelope(message))
-        packed = b"".join(pack_command((*command, *items)) for command, items in commands.items())
+        packed = b"".join(pack_command(cast("Any", (*name, *items))) for name, items in commands.items())
         try:
             self._push(packed, len(commands))
         except RedisConnectionError:  # Redis has closed an idle connection, or restarted

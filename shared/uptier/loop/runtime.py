@@ -33,7 +33,6 @@ from uptier_schemas.config import Addresses, Config
 from uptier_schemas.decisions import Claim, Fail, Finish, Ready, StepId, StepKind, Wait
 
 _PATIENCE_SECONDS = 900  # a reply that has been paid for is worth keeping through a restart of Postgres
-_NO_MESSAGES = 2**31 - 1
 
 log = structlog.get_logger()
 
@@ -123,7 +122,7 @@ class Runtime:
 
     def _step(self, lease: Lease, transcript: Transcript | None) -> tuple[Work, list[Ready]]:
         def read() -> tuple[Claim, list[str]]:
-            known = len(transcript.messages) if transcript else _NO_MESSAGES
+            known = len(transcript.messages) if transcript else None
             return self._steps.claim(Attempt(lease.step, lease.token, known))
 
         def situate(claim: Claim, unseen: list[str]) -> Situation:

@@ -145,7 +145,7 @@ class Wire:
         except (OSError, HTTPException, ValueError, urllib3.exceptions.HTTPError) as error:
             connection.close()
             raise NotSentError(error.__cause__ or error) from None
-        connected: socket = connection.sock  # type: ignore[assignment]
+        connected: socket = connection.sock
         return connected
 
 

@@ -14,6 +14,7 @@ from sqlalchemy import (
     case,
     func,
     literal,
+    null,
     or_,
     select,
     update,
@@ -22,6 +23,7 @@ from sqlalchemy.dialects.postgresql import aggregate_order_by
 
 from uptier.errors import LeaseLostError
 from uptier.store import bundles
+from uptier.store.packing import unpack
 from uptier.store.query import Connection, Query, Statement, arg, as_batch, batch, seconds
 from uptier.store.tables import activations, gates, locks, messages, runs, sessions, steps, threads, tickets
 from uptier_schemas.decisions import Affinity, Claim, Parent, StepId, StepInput, Trouble
@@ -56,8 +58,8 @@ def run_is_live() -> ColumnElement[bool]:
 class Attempt(NamedTuple):
     step: StepId
     lease: int
-    known_messages: int
-    """How many of the thread's messages the worker has already."""
+    known_messages: int | None
+    """How many of the thread's messages the worker has already. None for a tool call, which needs none."""
 
 
 def _troubles() -> ColumnElement[Any]:
@@ -80,11 +82,12 @@ def _ticket() -> ColumnElement[Any]:
     return select(ticket).where(is_step(tickets)).correlate(steps).scalar_subquery()
 
 
-@Query
-def _claim() -> Update:
+def _claiming(*, for_tools: bool) -> Update:
     asked = batch(*FENCE_COLUMNS, known_messages=Integer)
     is_free = (steps.c.state == "queued") & (steps.c.due_at <= func.now()) & run_is_live()
-    bodies = func.string_agg(messages.c.body, aggregate_order_by(literal("\n"), messages.c.seq))
+    bodies = func.string_agg(
+        func.encode(messages.c.body, "hex"), aggregate_order_by(literal(" "), messages.c.seq)
+    )
     unseen = select(bodies).where(
         messages.c.thread_id == asked.c.thread_id, messages.c.seq >= asked.c.known_messages
     )
@@ -92,6 +95,12 @@ def _claim() -> Update:
         locks.c.session_id == sessions.c.id
     )
     active = bundles.in_force(runs.c.tenant, func.json_build_array(activations.c.live, activations.c.shadow))
+    for_models = {
+        "bundles": case((steps.c.kind == "route", active.correlate(runs).scalar_subquery())),
+        "unseen": unseen.correlate(asked).scalar_subquery(),
+        "troubles": _troubles(),
+        "ticket": _ticket(),
+    }
     return (
         update(steps)
         .where(is_step(asked), or_(is_free, steps.c.lease == asked.c.lease))
@@ -112,21 +121,21 @@ def _claim() -> Update:
                 func.date_part("epoch", func.now() - threads.c.affinity_until)
                 + threads.c.affinity_ttl_seconds
             ).label("idle_seconds"),
-            case((steps.c.kind == "route", active.correlate(runs).scalar_subquery())).label("bundles"),
             *runs.c["tenant", "user_id", "pin", "model_calls", "tool_calls", "working_seconds", "cost_usd"],
             *runs.c["max_model_calls", "max_tool_calls", "max_working_seconds", "budget_usd", "session_id"],
             *runs.c["purpose", "review_id", "answer_schema"],
             *sessions.c["snapshot_id", "local_only"],
             all_locks.correlate(sessions).scalar_subquery().label("locks"),
-            unseen.correlate(asked).scalar_subquery().label("unseen"),
-            _troubles().label("troubles"),
-            _ticket().label("ticket"),
+            *((null() if for_tools else each).label(name) for name, each in for_models.items()),
             # A claim is not flushed to disk. If a crash erases it, the fence refuses its holder's next
             # write, and everything that costs money or has effects begins with such a write.
             func.set_config("synchronous_commit", "off", True).label("unflushed"),
         )
     )
 
+
+_claim = Query(lambda: _claiming(for_tools=False))
+_claim_for_tools = Query(lambda: _claiming(for_tools=True))
 
 Claimed = tuple[Claim, list[str]]
 
@@ -140,7 +149,8 @@ def claim(connection: Connection, attempts: Sequence[Attempt], lease_seconds: fl
         {**each.step._asdict(), "lease": each.lease, "known_messages": each.known_messages}
         for each in attempts
     ]
-    taken = {row.lease: row for row in _claim(connection, batch=as_batch(asked), lease_seconds=lease_seconds)}
+    query = _claim_for_tools if all(each.known_messages is None for each in attempts) else _claim
+    taken = {row.lease: row for row in query(connection, batch=as_batch(asked), lease_seconds=lease_seconds)}
     return [_claimed(each.step, taken[each.lease]) if each.lease in taken else None for each in attempts]
 
 
@@ -182,7 +192,7 @@ def _claimed(step: StepId, row: Any) -> Claimed:
         waited_at=waited_at,
         granted_tokens=granted_tokens,
     )
-    return state, row.unseen.split("\n") if row.unseen else []
+    return state, [unpack(bytes.fromhex(each)).decode() for each in (row.unseen or "").split()]
 
 
 @Query

@@ -94,7 +94,7 @@ def advance(connection: Connection, finished: Sequence[tuple[Claim, Work]]) -> l
         {
             **_row(claim, work),
             **_change(claim, work.outcome).row(),
-            "keep_input": claim.input.rejected is not None,
+            "keep_input": claim.input.rejected is not None or _went_wrong(work.outcome),
             "decision": work.decision and work.decision.model_dump_json(exclude_none=True),
         }
         for claim, work in finished
@@ -104,6 +104,10 @@ def advance(connection: Connection, finished: Sequence[tuple[Claim, Work]]) -> l
     for *queued, fenced_run in query(connection, batch=as_batch(rows)):
         follow_ups.setdefault(fenced_run, []).extend(ready([queued]))
     return [follow_ups.get(claim.id.run_id) for claim, _ in finished]
+
+
+def _went_wrong(outcome: Outcome) -> bool:
+    return isinstance(outcome, Deliver) and outcome.result.problem is not None
 
 
 def _change(claim: Claim, outcome: Outcome) -> Append:

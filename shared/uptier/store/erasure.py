@@ -7,12 +7,13 @@ from sqlalchemy import JSON, Table, delete, exists, func, select
 
 from uptier.store.deletion import BATCH, is_listed, is_owned, listing
 from uptier.store.documents import Owner
+from uptier.store.packing import read_message
 from uptier.store.query import Connection, Query, Statement, arg
 from uptier.store.tables import documents, inquiries, messages, reviews, runs, sessions, threads, uploads
 from uptier.store.tables.schedules import schedules
 from uptier_schemas.decisions import Purpose
 from uptier_schemas.memory import Inquiry
-from uptier_schemas.messages import Message, parse_message
+from uptier_schemas.messages import Message
 
 
 def _paging(table: Table, order: str) -> Query:
@@ -67,7 +68,7 @@ def openings(
     """The first message of each thread, with its session's id."""
     for ids in batches(connection, owner, "sessions"):
         for session_id, body in _openings(connection, ids=listing(ids), purposes=orjson.dumps(purposes)):
-            yield session_id, parse_message(body)
+            yield session_id, read_message(body)
 
 
 @Query

@@ -12,12 +12,13 @@ from sqlalchemy import BigInteger, Integer, case, func, literal_column, select, 
 
 from uptier.store.controls import not_found
 from uptier.store.deletion import is_listed, listing
+from uptier.store.packing import read_message
 from uptier.store.query import Connection, Query, Statement, arg, as_records, records
 from uptier.store.tables import calls, messages, runs, threads
 from uptier.store.tables.events import status_changes
 from uptier.store.threads import of_run
 from uptier_schemas.events import AskedTool, CallEvent, Event, ReplyEvent, ResultEvent, StatusEvent
-from uptier_schemas.messages import AssistantMessage, ToolResult, parse_message
+from uptier_schemas.messages import AssistantMessage, ToolResult
 from uptier_schemas.runs import Status, step_name
 
 _SUBMITTED = 1  # the id of a run's first event, which needs no row of its own
@@ -140,7 +141,7 @@ def _call_event(row: Any) -> CallEvent:
 
 def _message_events(rows: Iterable[Any]) -> Iterator[Event]:
     for row in rows:
-        match parse_message(row.body):
+        match read_message(row.body):
             case AssistantMessage() as reply:
                 asked = [
                     AskedTool(step=step_name(row.thread_id, seq), tool=call.name, arguments=call.arguments)

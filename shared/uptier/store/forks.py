@@ -25,11 +25,11 @@ from uptier.routing.policy import Standing
 from uptier.store import controls
 from uptier.store import runs as run_store
 from uptier.store import sessions as session_store
+from uptier.store.packing import read_message
 from uptier.store.query import Connection, Query, Statement, arg, as_records, records
 from uptier.store.tables import locks, messages, runs, scratch, sessions, steps, texts, threads
 from uptier.store.threads import of_run
 from uptier_schemas.decisions import StepInput, new_id
-from uptier_schemas.messages import parse_message
 from uptier_schemas.snapshot import Snapshot, ToolSpec
 
 
@@ -216,7 +216,7 @@ def _check(run: Any, run_id: str, wish: Fork, is_at_work: bool) -> None:
 def _recorded(connection: Connection, run_id: str) -> list[Recorded]:
     found = {row.id: Recorded(**row._asdict(), messages={}) for row in _threads(connection, run_id=run_id)}
     for thread_id, seq, body in _messages(connection, run_id=run_id):
-        found[thread_id].messages[seq] = parse_message(body)
+        found[thread_id].messages[seq] = read_message(body)
     return list(found.values())
 
 

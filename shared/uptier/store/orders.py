@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from sqlalchemy import exists, select
 
+from uptier.store.packing import read_message
 from uptier.store.query import Connection, Query, Statement, arg, as_records, records
 from uptier.store.submissions import for_each
 from uptier.store.tables import messages, runs, sessions, steps, threads
 from uptier_schemas.decisions import Cap
-from uptier_schemas.messages import Message, parse_message
+from uptier_schemas.messages import Message
 from uptier_schemas.runs import Status
 
 
@@ -88,5 +89,5 @@ def conversation(connection: Connection, session_id: str) -> list[tuple[str, lis
     """Each thread's agent and messages: the lead's, and then the specialists' in the order of delegation."""
     found: dict[str, tuple[str, list[Message]]] = {}
     for row in _conversation(connection, session_id=session_id):
-        found.setdefault(row.id, (row.agent, []))[1].append(parse_message(row.body))
+        found.setdefault(row.id, (row.agent, []))[1].append(read_message(row.body))
     return list(found.values())

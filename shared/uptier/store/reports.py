@@ -8,12 +8,13 @@ from sqlalchemy import Select, func, select
 from uptier.store import rulings
 from uptier.store.claims import STEP_KEY
 from uptier.store.controls import not_found
+from uptier.store.packing import read_message
 from uptier.store.query import Connection, Query, Statement, arg
 from uptier.store.tables import calls, messages, runs, sessions, steps, threads
 from uptier.store.threads import of_run
 from uptier_schemas.decisions import StepInput
 from uptier_schemas.memory import Recall
-from uptier_schemas.messages import AssistantMessage, Message, ToolResult, UserMessage, parse_message
+from uptier_schemas.messages import AssistantMessage, Message, ToolResult, UserMessage
 from uptier_schemas.runs import (
     Failure,
     ModelCall,
@@ -130,7 +131,7 @@ def report(connection: Connection, tenant: str, run_id: str) -> RunReport:
             query(connection, run_id=run_id) for query in (_calls, _threads, _messages, _notable_steps)
         )
         ruled = rulings.of_run(connection, run_id)
-    by_place = {(row.thread_id, row.seq): parse_message(row.body) for row in message_rows}
+    by_place = {(row.thread_id, row.seq): read_message(row.body) for row in message_rows}
     leads = (message for (thread_id, _), message in by_place.items() if thread_id == thread_rows[0].id)
     recalls = [each.recall for each in leads if isinstance(each, UserMessage) and each.recall]
     return RunReport(

@@ -1,6 +1,6 @@
 """A run's changes of status. Whoever ends one, or brings one back, holds its session's row first."""
 
-from sqlalchemy import Update, exists, func, null, select, update
+from sqlalchemy import Update, delete, exists, func, null, select, update
 
 from uptier.store.database import Database
 from uptier.store.query import Connection, Query, Statement, arg
@@ -33,8 +33,16 @@ def _end() -> Update:
     has_next = exists().where(
         later.c.session_id == runs.c.session_id, later.c.blocked, later.c.status == "queued"
     )
+    # Once a run has succeeded nothing follows, and its messages and calls say all that such steps would.
+    uneventful = delete(steps).where(
+        arg("status") == "succeeded",
+        steps.c.run_id == arg("id"),
+        steps.c.kind.in_(["decide", "execute"]),
+        (steps.c.state == "done") & (steps.c.attempt == 1) & steps.c.input.is_(None),
+    )
     return (
         update(runs)
+        .add_cte(uneventful.cte("uneventful"))
         .where(runs.c.id == arg("id"), runs.c.finished_at.is_(None))
         .values({name: arg(name) for name in ("status", "answer", "cut_short", "error_code", "error")})
         .values(finished_at=func.now())

@@ -23,6 +23,7 @@ from uptier.errors import ConflictError
 from uptier.store import promotions, texts
 from uptier.store import runs as run_store
 from uptier.store import sessions as session_store
+from uptier.store.packing import pack
 from uptier.store.query import Connection, Query, Statement, arg, as_records, records
 from uptier.store.tables import messages, runs, sessions, tenants, threads
 from uptier_schemas.decisions import new_id
@@ -148,10 +149,9 @@ def _hold_named() -> Statement:
 
 
 def _message_rows(entry: Entry, thread_id: str) -> list[dict[str, Any]]:
-    bodies = (message.model_dump_json(exclude_none=True) for message in entry.prefix)
     return [
-        {"thread_id": thread_id, "seq": seq, "run_id": entry.run_id, "body": body}
-        for seq, body in enumerate(bodies)
+        {"thread_id": thread_id, "seq": seq, "run_id": entry.run_id, "body": pack(message)}
+        for seq, message in enumerate(entry.prefix)
     ]
 
 

@@ -9,6 +9,7 @@ from sqlalchemy import (
     ColumnElement,
     Insert,
     Integer,
+    LargeBinary,
     String,
     func,
     insert,
@@ -17,10 +18,11 @@ from sqlalchemy import (
     update,
 )
 
+from uptier.store.packing import pack, read_message
 from uptier.store.query import Connection, Query, Statement, arg, as_records, batch, records
 from uptier.store.tables import messages, runs, steps, threads
 from uptier_schemas.decisions import Parent, Ready, StepId, StepInput, StepKind
-from uptier_schemas.messages import AssistantMessage, Message, Text, ToolResult
+from uptier_schemas.messages import AssistantMessage, Message, Text, ToolCall, ToolResult
 
 
 class FollowUp(NamedTuple):
@@ -45,7 +47,7 @@ class Append(NamedTuple):
         return {
             "to_thread": self.thread_id,
             "to_seq": self.seq,
-            "body": message and message.model_dump_json(exclude_none=True),
+            "body": message and pack(message),
             "length": self.seq + 1 + expected if message else 0,
             "pending": -1 if isinstance(message, ToolResult) else expected,
             "follow_ups": [
@@ -58,7 +60,7 @@ class Append(NamedTuple):
 APPEND_COLUMNS = {
     "to_thread": String,
     "to_seq": Integer,
-    "body": String,
+    "body": LargeBinary,
     "length": Integer,
     "pending": Integer,
     "follow_ups": JSON,
@@ -150,48 +152,33 @@ def of_run() -> ColumnElement[bool]:
 
 @Query
 def _ends() -> Statement:
-    last_reply = (
-        select(messages.c.body)
-        .where(messages.c.thread_id == threads.c.id, messages.c.body.startswith('{"role":"assistant"'))
-        .order_by(messages.c.seq.desc())
-        .limit(1)
-        .scalar_subquery()
-    )
-    return (
-        select(
-            threads.c.id,
-            threads.c.length,
-            threads.c.pending,
-            threads.c.run_id,
-            last_reply.label("last_reply"),
-        )
-        .join_from(runs, threads, of_run())
-        .where(runs.c.id == arg("run_id"))
-    )
+    found = select(*threads.c["id", "length", "pending", "run_id"]).join_from(runs, threads, of_run())
+    return found.where(runs.c.id == arg("run_id"))
 
 
 @Query
-def _is_filled() -> Statement:
-    return select(messages.c.seq).where(
-        messages.c.thread_id == arg("thread_id"), messages.c.seq >= arg("seq", Integer)
-    )
+def _message_before() -> Statement:
+    earlier = (messages.c.thread_id == arg("thread_id")) & (messages.c.seq < arg("seq", Integer))
+    return select(messages.c.seq, messages.c.body).where(earlier).order_by(messages.c.seq.desc()).limit(1)
+
+
+def _open_calls(connection: Connection, thread_id: str, seq: int) -> dict[int, ToolCall]:
+    """Those of the last reply before this place that have no result, by the result's place."""
+    filled = set()
+    while True:
+        [(seq, body)] = _message_before(connection, thread_id=thread_id, seq=seq)
+        if isinstance(message := read_message(body), AssistantMessage):
+            return {place: call for place, call in enumerate(message.calls, seq + 1) if place not in filled}
+        filled.add(seq)
 
 
 def close_turn(connection: Connection, run_id: str, how: str) -> None:
     """Give every open call of a stopped run its one result, so that its session can go on."""
+    text = f"The run {how} before this call returned. It may or may not have taken effect."
     for thread in _ends(connection, run_id=run_id):
-        if thread.pending:
-            calls = AssistantMessage.model_validate_json(thread.last_reply).calls
-            first = thread.length - len(calls)
-            filled = {row.seq for row in _is_filled(connection, thread_id=thread.id, seq=first)}
-            for seq, call in enumerate(calls, first):
-                if seq not in filled:
-                    text = f"The run {how} before this call returned. It may or may not have taken effect."
-                    append(
-                        connection,
-                        run_id,
-                        Append(thread.id, seq, ToolResult(call_id=call.id, text=text, problem="stopped")),
-                    )
+        for seq, call in _open_calls(connection, thread.id, thread.length).items() if thread.pending else ():
+            result = ToolResult(call_id=call.id, text=text, problem="stopped")
+            append(connection, run_id, Append(thread.id, seq, result))
         if thread.run_id is None:
             closing = AssistantMessage(parts=(Text(text=f"(This run {how} before I answered.)"),))
             append(connection, run_id, Append(thread.id, thread.length, closing))

@@ -6,9 +6,10 @@ from itertools import count, takewhile
 from typing import Any
 
 from uptier.loop.endings import cap_notice
+from uptier.store.packing import read_message
 from uptier.store.recordings import SessionRows
 from uptier_schemas.decisions import StepInput
-from uptier_schemas.messages import AssistantMessage, Message, ToolResult, Usage, parse_message
+from uptier_schemas.messages import AssistantMessage, Message, ToolResult, Usage
 from uptier_schemas.samples import RecordedCall, Recording
 from uptier_schemas.snapshot import Snapshot
 
@@ -19,7 +20,7 @@ Spot = tuple[str, int]
 class StoredSession:
     def __init__(self, name: str, snapshot: Snapshot, rows: SessionRows, *, local_only: bool) -> None:
         self._name, self._snapshot, self._rows, self._local_only = name, snapshot, rows, local_only
-        self._messages = {(row.thread_id, row.seq): parse_message(row.body) for row in rows.messages}
+        self._messages = {(row.thread_id, row.seq): read_message(row.body) for row in rows.messages}
         self._unfilled = {(row.thread_id, row.seq) for row in rows.steps if row.state != "done"}
         self._answered: dict[str, dict[int, list[Any]]] = defaultdict(lambda: defaultdict(list))
         for call in rows.calls:

@@ -10,6 +10,7 @@ from sqlalchemy import (
     Identity,
     Index,
     Integer,
+    LargeBinary,
     Numeric,
     Sequence,
     SmallInteger,
@@ -162,7 +163,7 @@ messages = Table(
     belongs_to("thread", primary_key=True),
     Column("seq", Integer, primary_key=True),  # a call's result has its place from the start, and only one
     required("run_id", Id),
-    required("body", Text),  # not jsonb, which would reorder keys under a signed thinking block
+    required("body", LargeBinary),  # packed JSON; jsonb would reorder keys under a signed thinking block
     event_id(),
 )
 
@@ -177,7 +178,7 @@ steps = Table(
     required("priority", SmallInteger),
     required("kind", Text),
     required("state", Text, "'queued'"),
-    Column("input", Text),  # cleared when done, except for a rejected draft
+    Column("input", Text),  # cleared when done, except for a rejected draft or a call that went wrong
     Column("ordinal", Integer),
     required("attempt", Integer, "0"),
     required("excused", Integer, "0"),
