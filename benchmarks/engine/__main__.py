@@ -60,7 +60,7 @@ def parse_options():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.engine", description=__doc__)
     parser.add_argument("--repeats", type=int, help="by default 3, and 1 for the team")
     spelling = {name.lower(): name for name in SYSTEMS}
-    parser.add_argument("--systems", nargs="+", choices=spelling, default=["uptier", "dbos", "langgraph"])
+    parser.add_argument("--systems", nargs="+", choices=spelling, default=list(spelling))
     parser.add_argument("--setups", nargs="+", choices=TITLES, default=list(TITLES))
     parser.add_argument("--figures", nargs="+", choices=FIGURES, default=FIGURES)
     parser.add_argument("--scale", type=float, default=1, help="this share of the runs, for a quick look")
@@ -76,7 +76,7 @@ def main():
         if name.startswith(("ANTHROPIC_", "LANGCHAIN_", "LANGSMITH_", "UPTIER_")) and name != "UPTIER_CACHE":
             del os.environ[name]
     os.environ["LANGSMITH_TRACING"] = "false"
-    samples, console, figures = measure(options), Console(width=140), {}
+    samples, console, figures = measure(options), Console(width=170), {}
     for setup in options.setups:
         table, found = summarise(samples, setup, options.systems)
         console.print(table)

@@ -1,9 +1,8 @@
 """The agent on DBOS with the Anthropic SDK: a queued workflow of synchronous steps, on two processes.
 
 It is given what makes it faster: no pre-ping, quick polling, a batch enqueued in one transaction, replies
-that are not streamed, tools that run in the worker itself, and a frozen heap. Requests go through the SDK's
-`post` as bytes from orjson, and replies stay plain dictionaries, which spares most of the SDK's own work. A
-specialist's steps join its supervisor's workflow.
+that are not streamed, tools that run in the worker itself, and a frozen heap. A specialist's steps join its
+supervisor's workflow.
 """
 
 import sys
@@ -20,7 +19,7 @@ WORKER_CONCURRENCY = 8  # 4, 32 and 100 were no faster
 
 
 class OnDbos:
-    method = "post"
+    method = "create"
 
     def __init__(self, deployment, connection, model_url, setup):
         url = deployment.database_url.replace("postgresql:", "postgresql+psycopg:")
@@ -42,10 +41,11 @@ class OnDbos:
         return self._connection.execute(count).fetchone()[0]
 
 
-class OnDbosWithCreate(OnDbos):
-    """With `messages.create`, as the SDK is usually called."""
+class OnDbosRaw(OnDbos):
+    """Faster than its docs would make it: requests go through the SDK's `post` as bytes from orjson, and
+    replies stay plain dictionaries, which spares most of the SDK's own work."""
 
-    method = "create"
+    method = "post"
 
 
 def work(name, database_url, model_url, method):

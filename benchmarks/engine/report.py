@@ -4,6 +4,8 @@ from statistics import median
 
 from rich.table import Table
 
+RAW = "DBOS_raw"
+"""It bypasses the SDK's typed API, so it has ratios of its own."""
 COMPARED = ("throughput", "cpu", "long_run", "long_run_cpu", "latency", "storage")
 DESCRIPTIONS = {
     "throughput": "200 runs of 10 rounds, seconds",
@@ -34,7 +36,8 @@ def peers_setup(setup):
 def summarise(samples, setup, systems):
     """A table, and its figures for the JSON. `samples` has lists by setup, system and figure."""
     prefix = "" if setup == "plain" else f"{setup}_"
-    table, figures = Table("median (range)", *systems, "better peer / Uptier", title=TITLES[setup]), {}
+    ratios = ("better peer / Uptier", f"{RAW} / Uptier")
+    table, figures = Table("median (range)", *systems, *ratios, title=TITLES[setup]), {}
     for name, description in DESCRIPTIONS.items():
         found = {
             system: samples.get((setup if system == "Uptier" else peers_setup(setup), system, name))
@@ -44,14 +47,17 @@ def summarise(samples, setup, systems):
         for system, value in medians.items():
             whose = "" if name.startswith("makespan") else f"{system.lower()}_"
             figures[prefix + whose + name] = round(value, 3)
-        peers, verdict = medians.keys() - {"Uptier"}, ""
+        peers, verdict, raw = medians.keys() - {"Uptier", RAW}, "", ""
+        if name in COMPARED and {"Uptier", RAW} <= medians.keys():
+            figures[f"{prefix}{name}_ratio_raw"] = round(medians[RAW] / medians["Uptier"], 2)
+            raw = f"{medians[RAW] / medians['Uptier']:.2f}"
         if name in COMPARED and peers and "Uptier" in medians:
             better = min(peers, key=medians.get)
             ratio = round(medians[better] / medians["Uptier"], 2)
             figures |= {f"{prefix}{name}_ratio": ratio, f"{prefix}{name}_peer": better}
             verdict = f"{ratio:.2f} ({better})"
         if medians:
-            table.add_row(description, *map(_cell, found.values()), verdict)
+            table.add_row(description, *map(_cell, found.values()), verdict, raw)
     return table, figures
 
 

@@ -17,8 +17,8 @@ from tests.deployment import Deployment
 SYSTEMS = {
     "Uptier": "benchmarks.engine.on_uptier:OnUptier",
     "DBOS": "benchmarks.engine.on_dbos:OnDbos",
-    "DBOS_create": "benchmarks.engine.on_dbos:OnDbosWithCreate",
     "LangGraph": "benchmarks.engine.on_langgraph:OnLangGraph",
+    "DBOS_raw": "benchmarks.engine.on_dbos:OnDbosRaw",
 }
 SLOW_MODEL_SECONDS = 5
 

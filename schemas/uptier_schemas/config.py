@@ -72,9 +72,9 @@ class WorkerConfig(Contract):
     """How much is done at once, and how soon a fault is noticed."""
 
     max_active_runs: int = Field(
-        256, ge=1, description="Runs admitted to the broker at once; 1 by default with a `local` provider."
+        1024, ge=1, description="Runs admitted to the broker at once; 1 by default with a `local` provider."
     )
-    threads: int = Field(512, ge=1, description="Steps that one worker holds at once.")
+    threads: int = Field(1536, ge=1, description="Steps that one worker holds at once.")
     tool_processes: int = Field(16, ge=1, description="Tool calls that one worker runs at once.")
     lease_seconds: float = Field(15, ge=0.5, description="How long a silent worker keeps a step.")
     sweep_seconds: float = Field(2, ge=0.05, description="How often lost and due steps are queued again.")

@@ -25,6 +25,7 @@ R = TypeVar("R")
 
 _LOADING_SECONDS = 30
 _SEARCHES_AT_ONCE = 16
+_BURST_TIMEOUTS = 15
 _EMBEDDED_CHARS = 500  # of a query: the embedder would read only the start of more
 _ATTEND_SECONDS = 2
 _FOLLOW_SECONDS = 2
@@ -41,6 +42,7 @@ class LongTerm:
         self._embedder = embedder or Embedder(config.memory.embedder, config.folder)
         self._shelves = Shelves(config, database, self._embedder)
         self._places = threading.Semaphore(_SEARCHES_AT_ONCE)
+        self._answered_at = 0.0
         self._closed = threading.Event()
 
     def remember(
@@ -128,16 +130,25 @@ class LongTerm:
 
     def _within(self, timeout_seconds: float, work: Callable[[], R]) -> R:
         """Work that is late goes on, so that the next search finds the model loaded and the index mended."""
-        deadline = time.monotonic() + timeout_seconds
         try:
-            if not self._places.acquire(timeout=timeout_seconds):
-                raise TimeoutError
+            self._take_place(timeout_seconds)
             outcome = _in_background(work)
             outcome.add_done_callback(lambda _: self._places.release())
-            return outcome.result(max(deadline - time.monotonic(), 0))
+            result = outcome.result(timeout_seconds)
         except TimeoutError:
             late = "The search" if self._embedder.is_loaded else "Loading the embedder"
             raise MemoryUnavailableError(f"{late} took more than {timeout_seconds:g} s.") from None
+        self._answered_at = time.monotonic()
+        return result
+
+    def _take_place(self, timeout_seconds: float) -> None:
+        """In a burst of runs the line is long, but it moves. They should not go without their memories."""
+        for _ in range(_BURST_TIMEOUTS):
+            if self._places.acquire(timeout=timeout_seconds):
+                return
+            if time.monotonic() > self._answered_at + timeout_seconds:
+                break
+        raise TimeoutError
 
     def _follow(self) -> None:
         since, failures = datetime.fromtimestamp(0, UTC), 0

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from queue import Empty, SimpleQueue
@@ -27,6 +28,7 @@ _STUCK_SECONDS = {"loading": 900, "scoring": 60}
 _RESTART_SECONDS = 10
 _IDLE_SECONDS = 900
 _VIEWS_AT_ONCE = 32
+_BURST_TIMEOUTS = 15
 _QUIET = {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false", "HF_HUB_DISABLE_TELEMETRY": "1"}
 
 _Request = tuple[View, Future[Prediction | None]]
@@ -62,7 +64,7 @@ class _Scorer:
         self._requests: SimpleQueue[_Request] = SimpleQueue()
         self._accepting = threading.Lock()
         self._problem: str | None = None
-        self._used_at = self._started_at = time.monotonic()
+        self._used_at = self._answered_at = self._started_at = time.monotonic()
         self._is_loaded = False
         self._stuck_at: float | None = self._started_at + _STUCK_SECONDS["loading"]
         self._process: subprocess.Popen[bytes] | None = None
@@ -83,13 +85,16 @@ class _Scorer:
                 raise RouterError(self._problem)
             self._requests.put((view, answer))
         patience = 0 if self._is_loaded else max(0, self._started_at + _LOAD_SECONDS - now)
-        try:
-            return answer.result(patience + timeout_seconds)
-        except TimeoutError:
-            answer.cancel()
-            if self._process and (stuck_at := self._stuck_at) and time.monotonic() > stuck_at:
-                self._process.kill()
-            raise RouterError(f"it took more than {timeout_seconds:g} s") from None
+        until, latest = now + patience + timeout_seconds, now + patience + _BURST_TIMEOUTS * timeout_seconds
+        while (seconds := until - time.monotonic()) > 0:
+            with suppress(TimeoutError):
+                return answer.result(seconds)
+            # A scorer that is working through a burst is not slow. Giving up would send it to the top tier.
+            until = min(self._answered_at + timeout_seconds, latest)
+        answer.cancel()
+        if self._process and (stuck_at := self._stuck_at) and time.monotonic() > stuck_at:
+            self._process.kill()
+        raise RouterError(f"it took more than {timeout_seconds:g} s")
 
     def _serve(self, archive_of: Callable[[str], bytes]) -> None:
         channel, theirs = Pipe()
@@ -104,7 +109,7 @@ class _Scorer:
                 channel.send_bytes(to_json([view for view, _ in taken]))
                 for (view, answer), score in zip(taken, orjson.loads(channel.recv_bytes()), strict=True):
                     answer.set_result(prediction_of(manifest, "draft" if view.draft else "before", score))
-                self._stuck_at = None
+                self._stuck_at, self._answered_at = None, time.monotonic()
         except Empty:
             self._close("it was not in use", taken)
         except Exception as error:

@@ -4,7 +4,7 @@ import asyncio
 
 import httpx2
 
-from uptier.providers.http import tls
+from uptier.providers.wire import tls
 
 TIMEOUT_SECONDS = 10.0
 
