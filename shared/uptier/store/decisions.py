@@ -1,11 +1,14 @@
 """Read what the `route` steps decided."""
 
+from typing import get_args
+
 from sqlalchemy import Integer, func, select, true
 
-from uptier.store import reports
+from uptier.store import listings, reports
 from uptier.store.query import Connection, Query, Statement, arg
-from uptier.store.tables import runs, steps, threads
+from uptier.store.tables import steps, threads
 from uptier_schemas.routing import Decision, PlacedDecision
+from uptier_schemas.runs import Status
 
 
 @Query
@@ -30,13 +33,7 @@ def of_run(connection: Connection, tenant: str, run_id: str) -> list[PlacedDecis
 
 @Query
 def _latest() -> Statement:
-    recent = (
-        select(runs.c.id)
-        .where(runs.c.tenant == arg("tenant"), runs.c.started_at.is_not(None))
-        .order_by(runs.c.number.desc())
-        .limit(arg("limit", Integer))
-        .subquery()
-    )
+    recent = listings.newest(each for each in get_args(Status) if each != "queued")
     own = (
         select(steps.c.decision).where(steps.c.run_id == recent.c.id, steps.c.decision.is_not(None)).lateral()
     )

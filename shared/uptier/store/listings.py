@@ -1,13 +1,16 @@
 """Lists of a tenant's runs, and what lasts from one run of a session to the next."""
 
+from collections.abc import Iterable
 from functools import cache
+from typing import Any, get_args
 
-from sqlalchemy import ColumnElement, Integer, func, select
+from sqlalchemy import ColumnElement, Integer, Subquery, func, select, union_all
 
 from uptier.errors import NotFoundError
 from uptier.store import reports
 from uptier.store import sessions as session_store
 from uptier.store.query import Connection, Query, Statement, arg
+from uptier.store.submissions import for_each
 from uptier.store.tables import runs, sessions
 from uptier_schemas.orders import ERRANDS
 from uptier_schemas.runs import RunSummary, SessionReport, Status
@@ -21,6 +24,19 @@ def _is_the_session() -> ColumnElement[bool]:
     )
 
 
+def newest(statuses: Iterable[Any], *conditions: ColumnElement[bool]) -> Subquery:
+    """The ids of the tenant's latest runs that are not errands, as many as the argument `limit`.
+
+    Each status is read from its own stretch of an index, so no run is passed over on the way.
+    """
+    listed = select(*runs.c["id", "number"]).where(
+        runs.c.tenant == arg("tenant"), runs.c.purpose.not_in(ERRANDS), *conditions
+    )
+    ordered = listed.order_by(runs.c.number.desc()).limit(arg("limit", Integer))
+    found = union_all(*(ordered.where(runs.c.status == each) for each in statuses)).subquery()
+    return select(found).order_by(found.c.number.desc()).limit(arg("limit", Integer)).subquery()
+
+
 @cache
 def _latest(*filters: str) -> Query:
     """A statement for each choice of filters, so that each has the plan that suits it."""
@@ -28,15 +44,22 @@ def _latest(*filters: str) -> Query:
     def build() -> Statement:
         last = runs.alias("last")
         its_number = select(last.c.number).where(last.c.id == arg("before"), last.c.tenant == arg("tenant"))
+        its_id = select(sessions.c.id).where(_is_the_session()).correlate(None)
         conditions = {
             "status": runs.c.status == arg("status"),
             "user": runs.c.user_id == arg("user"),
-            "session": _is_the_session(),
+            "session": runs.c.session_id == its_id.scalar_subquery(),
             "before": runs.c.number < its_number.scalar_subquery(),
         }
-        found = reports.summaries().where(*(runs.c.purpose != each for each in ERRANDS))
-        chosen = found.where(*(conditions[name] for name in filters))
-        return chosen.order_by(runs.c.number.desc()).limit(arg("limit", Integer))
+        if "session" in filters:  # which implies the user
+            chosen = reports.summaries().where(
+                runs.c.purpose.not_in(ERRANDS), *(conditions[name] for name in filters if name != "user")
+            )
+            return chosen.order_by(runs.c.number.desc()).limit(arg("limit", Integer))
+        statuses = [arg("status")] if "status" in filters else get_args(Status)
+        found = newest(statuses, *(conditions[name] for name in filters if name != "status"))
+        summary = for_each(found, reports.summaries().where(runs.c.id == found.c.id))
+        return summary.order_by(found.c.number.desc())
 
     return Query(build)
 

@@ -84,6 +84,14 @@ def _parsed(text: ColumnElement[str], kind: Any) -> ColumnElement[Any]:
     return cast(func.replace(text, r"\u0000", r"\ufffd"), kind)  # Postgres would refuse the whole text
 
 
+def _tier_names(snapshot_id: ColumnElement[str]) -> ColumnElement[Any]:
+    names = func.jsonb_path_query(
+        _parsed(snapshots.c.body, JSONB), cast(literal("$.tiers[*].name"), JSONPATH)
+    )
+    listed = select(names.op("->>")(0)).where(snapshots.c.id == snapshot_id).correlate_except(snapshots)
+    return func.array(listed.scalar_subquery())
+
+
 def new_decisions(*conditions: ColumnElement[bool], limit: int | None = None) -> CTE:
     """Those that are not in the sums, each with whether it `elevated`, by its own session's ladder."""
     of_run = select(sessions.c.snapshot_id).join_from(runs, sessions).where(runs.c.id == steps.c.run_id)
@@ -93,20 +101,8 @@ def new_decisions(*conditions: ColumnElement[bool], limit: int | None = None) ->
         .limit(limit)
         .cte("found")
     )
-    names = func.jsonb_path_query_array(
-        _parsed(snapshots.c.body, JSONB), cast(literal("$.tiers[*].name"), JSONPATH)
-    )
-    ladders = (
-        select(
-            snapshots.c.id,
-            func.array(
-                select(func.jsonb_array_elements_text(names)).correlate(snapshots).scalar_subquery()
-            ).label("tiers"),
-        )
-        .where(snapshots.c.id.in_(select(found.c.snapshot_id)))
-        .cte("ladders")
-        .prefix_with("MATERIALIZED")
-    )
+    used = select(found.c.snapshot_id.label("id")).distinct().subquery()
+    ladders = select(used, _tier_names(used.c.id).label("tiers")).cte("ladders").prefix_with("MATERIALIZED")
     tiers = select(ladders.c.tiers).where(ladders.c.id == found.c.snapshot_id).scalar_subquery()
     chosen, previous = (
         func.coalesce(func.array_position(tiers, _field(found, name)), 1)
@@ -141,20 +137,27 @@ def decision_lines(step: FromClause, *, are_new: bool = True) -> Lines:
     return counted.select_from(by_run.join(run, true()))
 
 
+def _period(moment: ColumnElement[Any], span_seconds: ColumnElement[int]) -> ColumnElement[Any]:
+    return func.date_bin(seconds(span_seconds), moment, func.to_timestamp(0))
+
+
+def _summing(table: Table, lines: FromClause, **changed: ColumnElement[Any]) -> Lines:
+    place = {**lines.c, **changed}
+    key = [place[each.name].label(each.name) for each in table.primary_key if each.name in place]
+    return select(*key, *(func.sum(lines.c[name]).label(name) for name in figures(table))).group_by(*key)
+
+
 def _adding(table: Table, lines: FromClause) -> Insert:
     """Each line goes into one period of every span, for its user and for its tenant."""
+    quarters = _summing(table, lines, at=_period(lines.c.at, literal(SPANS_SECONDS[0]))).subquery()
     kinds = values(
         column("span_seconds", Integer), column("is_total", Boolean), name="kinds", literal_binds=True
     ).data([(span, is_total) for span in SPANS_SECONDS for is_total in (False, True)])
-    place = {
-        **lines.c,
-        **kinds.c,
-        "user_id": case((kinds.c.is_total, ""), else_=lines.c.user_id),
-        "at": func.date_bin(seconds(kinds.c.span_seconds), lines.c.at, func.to_timestamp(0)),
-    }
-    key = [place[each.name] for each in table.primary_key]
-    sums = select(*key, *(func.sum(lines.c[name]) for name in figures(table))).join_from(lines, kinds, true())
-    new = insert(table).from_select(table.c.keys(), sums.group_by(*key))
+    user_id = case((kinds.c.is_total, ""), else_=quarters.c.user_id)
+    sums = _summing(
+        table, quarters, **kinds.c, user_id=user_id, at=_period(quarters.c.at, kinds.c.span_seconds)
+    )
+    new = insert(table).from_select(table.c.keys(), sums.join_from(quarters, kinds, true()))
     added = {name: table.c[name] + new.excluded[name] for name in figures(table)}
     return new.on_conflict_do_update(index_elements=table.primary_key, set_=added)
 

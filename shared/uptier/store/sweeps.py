@@ -44,7 +44,27 @@ def _expired_or_due() -> Update:
     return _requeuing(expired | ((steps.c.state == "queued") & steps.c.sent_at.is_(None)))
 
 
+@Query
+def _set_aside() -> Update:
+    """A failed run's other steps wait for a retry too, or every sweep would pass over them."""
+    has_failed = (runs.c.status == "failed") & (runs.c.finished_at < func.now() - seconds("lease_seconds"))
+    is_held = func.coalesce(steps.c.lease_until >= func.now(), False)
+    has_draft = (steps.c.kind == "route") & steps.c.input.is_not(None)  # which a retry would throw away
+    # The run's row is held, so that a retry either comes first or finds the step waiting.
+    its_run = select(runs.c.id).where(runs.c.id == steps.c.run_id, has_failed).correlate(steps)
+    found = (
+        select(*STEP_KEY)
+        .where(steps.c.due_at <= func.now(), ~is_held, ~has_draft)
+        .where(its_run.with_for_update(skip_locked=True, key_share=True).exists())
+        .with_for_update(of=steps, skip_locked=True, key_share=True)
+        .cte("found")
+    )
+    closed = dict.fromkeys(("lease", "lease_until", "due_at", "sent_at"), null())
+    return update(steps).where(is_step(found)).values(state="waiting", wait_reason="failed", **closed)
+
+
 def requeue_expired_and_due(connection: Connection, lease_seconds: float) -> list[Ready]:
+    _set_aside(connection, lease_seconds=lease_seconds)
     return ready(_expired_or_due(connection, lease_seconds=lease_seconds))
 
 

@@ -67,6 +67,8 @@ locks = Table(
     required("tier", SmallInteger),  # a trigger keeps it from falling
 )
 
+_IS_LISTED = text("purpose NOT IN ('label', 'judge', 'promote')")
+
 runs = Table(
     "runs",
     metadata,
@@ -126,6 +128,8 @@ runs = Table(
         postgresql_where=text("status = 'queued' AND NOT blocked"),
     ),
     Index("runs_by_status", "status", "tenant", "number"),
+    Index("runs_listed", "tenant", "status", "number", postgresql_where=_IS_LISTED),
+    Index("runs_listed_by_user", "tenant", "user_id", "status", "number", postgresql_where=_IS_LISTED),
     Index("runs_unsummed", "tenant", postgresql_where=text("NOT summed")),
     Index("runs_by_end", "finished_at", postgresql_where=text("finished_at IS NOT NULL")),
     Index("runs_by_review", "review_id", postgresql_where=text("review_id IS NOT NULL")),

@@ -1,4 +1,4 @@
-"""Spending by day. What is stored already counts as not yet summed, and the beat job works through it."""
+"""Sums for spending by day, and indexes for lists of runs. Beat sums up what is stored already."""
 
 from typing import Any
 
@@ -42,6 +42,11 @@ def upgrade() -> None:
             table, sa.Column("summed", sa.Boolean(), server_default=sa.text("false"), nullable=False)
         )
         op.create_index(f"{table}_unsummed", table, ["tenant"], postgresql_where=sa.text("NOT summed"))
+    is_listed = sa.text("purpose NOT IN ('label', 'judge', 'promote')")
+    op.create_index("runs_listed", "runs", ["tenant", "status", "number"], postgresql_where=is_listed)
+    op.create_index(
+        "runs_listed_by_user", "runs", ["tenant", "user_id", "status", "number"], postgresql_where=is_listed
+    )
     op.add_column("steps", sa.Column("elevated", sa.Boolean()))
     op.create_index(
         "steps_unsummed",
