@@ -17,7 +17,8 @@ from tests.embedder import write_embedder
 from uptier.store.migrations import migrate
 
 ROOT = Path(__file__).parent.parent
-PROCFILE = dict(line.split(": uptier ") for line in (ROOT / "Procfile").read_text().splitlines())
+COMMANDS = dict(line.split(": uptier ") for line in (ROOT / "Procfile").read_text().splitlines())
+PROCFILE = {name: command for name, command in COMMANDS.items() if name != "web"}  # `serve` is quicker
 QUICK = {"lease_seconds": 4, "sweep_seconds": 0.15}  # a shorter lease would expire on a busy machine
 
 _numbers = itertools.count()

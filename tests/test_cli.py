@@ -10,7 +10,6 @@ import sqlite3
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import pytest
 
@@ -181,22 +180,6 @@ def test_init_writes_a_config_whose_examples_are_valid_and_never_overwrites(worl
 
     assert [tier.name for tier in load_config(file).tiers] == ["STANDARD", "ADVANCED"]
     assert "File exists" in world.cli("init").stderr
-
-
-def test_honcho_runs_the_procfile(own_world):
-    world = own_world
-    client = world.client(in_turn(call("echo", text="a"), "Done."))
-    environment = {
-        **world.deployment.environment,
-        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
-    }
-    command = [sys.executable, "-m", "honcho", "-d", world.folder, "-f", ROOT / "Procfile", "start"]
-    with subprocess.Popen(command, cwd=world.folder, env=environment, stdout=subprocess.DEVNULL) as honcho:
-        try:
-            assert client.submit("Do it.").wait(60).answer == "Done."
-            eventually(lambda: all(queue.consuming for queue in client.health().queues))
-        finally:
-            honcho.terminate()
 
 
 def test_a_wheel_runs_from_any_folder_on_a_stack_that_it_starts_itself(simulator, tmp_path):

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -12,11 +13,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+import httpx2
 import kombu
 import psutil
 import psycopg
 import pytest
 
+from uptier import Client
+from uptier.actors import login_name
 from uptier.config import load_config
 from uptier.errors import RefusedError, UnreachableError
 from uptier_schemas.config import Config
@@ -209,7 +213,7 @@ def test_commands_share_one_stack_which_recovers_from_any_kill(config: Config, h
     assert addresses
     assert [json.loads(each.stdout) for each in results] == [addresses.model_dump()] * 3
     first = pids()
-    assert list(first) == ["postgres", "redis", "worker", "tools", "memory", "beat"]
+    assert list(first) == ["postgres", "redis", "worker", "tools", "memory", "beat", "web"]
     assert stack.status().config == config.path
     assert all(os.getsid(pid) != os.getsid(0) for pid in first.values())
     assert not any(KEY.encode() in file.read_bytes() for file in home.glob("[rl]*/*") if file.is_file())
@@ -256,6 +260,41 @@ def test_another_config_takes_over_only_when_no_run_is_unfinished(
     eventually(lambda: list(pids()) == list(first))
     assert [name for name, pid in pids().items() if pid == first[name]] == ["postgres", "redis"]
     assert psutil.Process(pids()["tools"]).cwd() == str(other.folder)
+
+
+def test_up_serves_the_web_on_a_port_that_it_keeps_and_prints_a_link(
+    config: Config, home: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    def uptier(*arguments: str) -> str:
+        line = [sys.executable, "-m", "uptier_workers", *arguments]
+        return subprocess.run(line, cwd=config.folder, capture_output=True, text=True, check=True).stdout
+
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        wanted = taken.getsockname()[1]
+        monkeypatch.setenv("UPTIER_WEB__PORT", str(wanted))
+        monkeypatch.setenv("UPTIER_WEB__HOST", "0.0.0.0")
+        link = uptier("up", "--detach").split()[-1]
+    url, token = link.split("/signin?token=")
+    assert httpx2.get(f"{url}/readyz", trust_env=False).status_code == 200
+    assert json.loads(uptier("status", "--json"))["web_url"] == url
+    [listening] = [
+        each.laddr for each in psutil.Process(pids()["web"]).net_connections() if each.status == "LISTEN"
+    ]
+    assert url == f"http://127.0.0.1:{listening.port}" and listening.ip == "127.0.0.1"
+    assert listening.port != wanted
+
+    another = uptier("keys", "link", "--tenant", "acme", "--user", "kim").strip()
+    with Client(config, start_stack=stack.ensure) as client:
+        keys = [client.keys.sign_in(each.removeprefix(f"{url}/signin?token=")) for each in (link, another)]
+    assert [(key.tenant, key.role, key.name) for key in keys] == [
+        ("default", "service", login_name()),
+        ("acme", "user", "kim"),
+    ]
+    assert not any(token.encode() in file.read_bytes() for file in home.glob("[rl]*/*") if file.is_file())
+
+    os.kill(first := pids()["web"], signal.SIGKILL)
+    eventually(lambda: pids().get("web") not in (None, first))
+    assert stack.status().web_url == url
 
 
 def test_a_search_starts_the_memory_worker_alone_and_needs_no_key(

@@ -51,3 +51,9 @@ class Health(Contract):
         """Every queue moves, and no worker has stopped consuming."""
         has_stopped = any(worker.state in ("cut_off", "silent") for worker in self.workers)
         return not has_stopped and all(queue.consuming or queue.running for queue in self.queues)
+
+    def has_worker_on(self, host: str) -> bool:
+        """One that works, whatever has become of its forerunners."""
+        return any(
+            each.host == host and each.state in ("consuming", "busy", "draining") for each in self.workers
+        )

@@ -18,6 +18,7 @@ from uptier.feed import Feed
 from uptier.intake import Files, Intake, checked_limit, listed_files, parse_budget, parse_job, parse_jobs
 from uptier.keys import Keys
 from uptier.link import Link, StartStack, start_stack_in_subprocess
+from uptier.monitor import Monitor
 from uptier.run import Run
 from uptier.store import budgets, listings, rulings, spending, sweeps
 from uptier.tools.definition import Tool
@@ -199,6 +200,10 @@ class Client:
     def feed(self) -> Feed:
         """For a server that follows many runs at once. `Run.events` follows one."""
         return Feed(self._link, self.tenant)
+
+    @property
+    def monitor(self) -> Monitor:
+        return Monitor(self.config, self._link)
 
     @property
     def keys(self) -> Keys:

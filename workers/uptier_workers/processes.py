@@ -2,7 +2,6 @@
 
 import gc
 import os
-import resource
 import signal
 import socket
 import sys
@@ -13,6 +12,7 @@ from contextlib import suppress
 import structlog
 from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
 
+from uptier import tracing
 from uptier.broker import QUEUES, Broker, qualified
 from uptier.errors import ConfigError, unknown
 from uptier.ladder import check_keys
@@ -26,10 +26,10 @@ from uptier.store.migrations import migrate
 from uptier_schemas.config import Addresses, Config
 from uptier_workers.celery_app import create_app, register_tasks, scheduler_through
 from uptier_workers.jobs import register_jobs
+from uptier_workers.limits import allow_many_sockets
 from uptier_workers.logs import configure_logs
 from uptier_workers.presence import present
 
-_OPEN_FILES = 10_240
 _YOUNG_OBJECTS = 20_000  # at the usual 700, a collection would mostly walk steps that are still under way
 
 log = structlog.get_logger()
@@ -46,12 +46,12 @@ def run_worker(config: Config, addresses: Addresses, queues: Sequence[str]) -> i
         check_keys(config)
     migrate(addresses.database_url)
     broker = _prepare(addresses)
-    _allow_a_socket_for_each_thread()
+    allow_many_sockets()
     _let_threads_finish_their_turn()
     app = create_app(config, addresses.broker_url)
     predict = _predictor(config, addresses) if "route" in queues else no_router
     memory = _memory(config, addresses) if "memory" in queues else None
-    runtime = Runtime(config, addresses, predict, memory)
+    runtime = _runtime_class()(config, addresses, predict, memory)
     database = Database(addresses.database_url)
     register_tasks(app, runtime, broker, memory)
     register_jobs(app, config, database, memory)
@@ -75,6 +75,7 @@ def run_worker(config: Config, addresses: Addresses, queues: Sequence[str]) -> i
     worker.consumer.on_drain.append(runtime.drain)
     gc.set_threshold(_YOUNG_OBJECTS)
     gc.freeze()  # what has been imported is never garbage, so collections need not walk it
+    gc.enable()
     log.info("worker started", queues=list(queues), threads=threads)
     with present(database, worker.consumer, queues, settings):
         worker.start()
@@ -84,7 +85,17 @@ def run_worker(config: Config, addresses: Addresses, queues: Sequence[str]) -> i
 def run_beat(config: Config, addresses: Addresses) -> None:
     scheduler = scheduler_through(_prepare(addresses))
     log.info("beat started", sweep_seconds=config.workers.sweep_seconds)
+    gc.freeze()
+    gc.enable()
     create_app(config, addresses.broker_url).Beat(scheduler=scheduler, quiet=True).run()
+
+
+def _runtime_class() -> type[Runtime]:
+    if not tracing.is_configured():
+        return Runtime
+    from uptier.tracing.runtime import TracedRuntime
+
+    return TracedRuntime
 
 
 def _predictor(config: Config, addresses: Addresses) -> Predict:
@@ -123,10 +134,3 @@ def _let_threads_finish_their_turn() -> None:
     if sys.platform == "linux":
         with suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-
-
-def _allow_a_socket_for_each_thread() -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
-    if 0 <= soft < wanted:  # macOS starts with 256
-        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -134,6 +134,10 @@ class RemoteClient(Client):
         _only_for_operators("Managing keys")
 
     @property
+    def monitor(self) -> NoReturn:
+        _only_for_operators("Watching the servers")
+
+    @property
     def router(self) -> NoReturn:
         _only_for_operators("Managing the router")
 

@@ -145,10 +145,15 @@ def _queue_health() -> Statement:
     ).order_by(queues.c.name)
 
 
+def _is_watched() -> ColumnElement[bool]:
+    return arg("tenant").is_(None) | (runs.c.tenant == arg("tenant"))
+
+
 @Query
 def _unfinished() -> Statement:
     unfinished = runs.c.status.in_(["queued", "running", "waiting"])
-    return select(runs.c.status, func.count().label("runs")).where(unfinished).group_by(runs.c.status)
+    counted = select(runs.c.status, func.count().label("runs"))
+    return counted.where(unfinished, _is_watched()).group_by(runs.c.status)
 
 
 @Query
@@ -157,7 +162,7 @@ def _backlog() -> Statement:
     since = case((runs.c.started_at.is_(None), runs.c.created_at), else_=resumed_at)
     return select(
         func.count().label("runs"), roster.seconds_since(func.min(since)).label("oldest_wait_seconds")
-    ).where(runs.c.status == "queued", ~runs.c.blocked)
+    ).where(runs.c.status == "queued", ~runs.c.blocked, _is_watched())
 
 
 @Query
@@ -165,19 +170,19 @@ def _waiting() -> Statement:
     return (
         select(steps.c.wait_reason, func.count(runs.c.id.distinct()).label("runs"))
         .join_from(runs, steps)
-        .where(runs.c.status == "waiting", steps.c.state == "waiting")
+        .where(runs.c.status == "waiting", steps.c.state == "waiting", _is_watched())
         .where(steps.c.wait_reason.in_(get_args(WaitReason)))
         .group_by(steps.c.wait_reason)
     )
 
 
-def health(connection: Connection, silence_seconds: float) -> Health:
+def health(connection: Connection, silence_seconds: float, tenant: str | None = None) -> Health:
     """A queue counts as consumed if a probe has come through it within `silence_seconds`."""
     rows = _queue_health(connection, silence_seconds=silence_seconds)
     return Health(
-        runs={"queued": 0, "running": 0, "waiting": 0, **dict(_unfinished(connection))},
-        backlog=Backlog(**_backlog(connection)[0]._asdict()),
-        waiting_for=dict.fromkeys(get_args(WaitReason), 0) | dict(_waiting(connection)),
+        runs={"queued": 0, "running": 0, "waiting": 0, **dict(_unfinished(connection, tenant=tenant))},
+        backlog=Backlog(**_backlog(connection, tenant=tenant)[0]._asdict()),
+        waiting_for=dict.fromkeys(get_args(WaitReason), 0) | dict(_waiting(connection, tenant=tenant)),
         queues=[QueueHealth(**row._asdict()) for row in rows],
-        workers=roster.listed(connection, silence_seconds),
+        workers=roster.listed(connection, silence_seconds) if tenant is None else [],
     )

@@ -1,11 +1,15 @@
 """Commands for the keys of the HTTP API and the dashboard."""
 
-from typing import Annotated, Literal
+import os
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from uptier_workers.cli.options import open_client
+from uptier_workers.cli.options import login_name, open_client
 from uptier_workers.cli.output import Json, say, say_json, say_table, tell
+
+if TYPE_CHECKING:
+    from uptier.client import Client
 
 Tenant = Annotated[str | None, Option(help="Whose keys.", show_default="the config's tenant")]
 
@@ -54,6 +58,37 @@ def revoke(key_id: Annotated[str, Argument(metavar="ID")], as_json: Json = False
         say(f"{revoked.id} revoked")
 
 
+def link(
+    tenant: Tenant = None,
+    user: Annotated[str | None, Option(help="See only this user's runs and memories.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Print a link that signs one browser in to the dashboard, within an hour."""
+    from uptier_workers import stack
+
+    client = open_client(tenant)
+    config = client.config
+    web_url = (
+        (stack.status().web_url or stack.up(config)) if config.uses_local_stack else configured_url(client)
+    )
+    url = sign_in_link(client, web_url, user)
+    if as_json:
+        say_json({"url": url})
+    else:
+        say(url)
+
+
+def configured_url(client: "Client") -> str:
+    """That of `uptier web`, were it started here."""
+    port = os.environ.get("PORT", "")
+    return client.config.web.address(int(port) if port.isdecimal() else None)
+
+
+def sign_in_link(client: "Client", web_url: str, user: str | None = None) -> str:
+    token = client.keys.link(name=user or login_name(), user=user)
+    return f"{client.config.web.url or web_url}/signin?token={token}"
+
+
 def signout(tenant: Tenant = None, as_json: Json = False) -> None:
     """Sign out all of a tenant's browsers, and end its sign-in links."""
     count = open_client(tenant).keys.sign_out_all()
@@ -63,4 +98,4 @@ def signout(tenant: Tenant = None, as_json: Json = False) -> None:
         say(f"{count} signed out")
 
 
-COMMANDS = (create, list_, revoke, signout)
+COMMANDS = (create, list_, revoke, link, signout)

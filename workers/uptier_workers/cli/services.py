@@ -1,6 +1,8 @@
 """Commands that set Uptier up, and start, stop and inspect its processes."""
 
+import gc
 import signal
+import socket
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
@@ -9,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from uptier_workers.cli.health import say_health
+from uptier_workers.cli.keys import configured_url, sign_in_link
 from uptier_workers.cli.options import open_client
 from uptier_workers.cli.output import Json, say, say_json, say_table, tell
 
@@ -39,9 +42,10 @@ def up(
     was_up = stack.addresses() is not None
     client = open_client()
     client.check_config()
-    stack.ensure(client.config, "own-workers")
+    web_url = stack.up(client.config)
     if as_json:
         say_json(stack.status())
+    (tell if as_json else say)(f"Sign in, once and within an hour: {sign_in_link(client, web_url)}")
     if detach:
         tell(f"Uptier is up in {home()}. `uptier down` stops it.")
         return
@@ -69,7 +73,12 @@ def down(
     tell("Uptier is down.")
 
 
-def status(as_json: Json = False) -> None:
+def status(
+    here: Annotated[
+        bool, Option("--here", help="Judge only this host's workers, as for a container.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
     """Show what is running and what is queued. Exits with 1 if work cannot get done."""
     from uptier_workers import stack
 
@@ -78,11 +87,13 @@ def status(as_json: Json = False) -> None:
     health = client.health() if local is None or stack.addresses() else None
     processes = local.processes if local else []
     healthy = bool(health and health.is_healthy) and all(process.running for process in processes)
+    if here:
+        healthy = bool(health and health.has_worker_on(socket.gethostname()))
     if as_json:
         say_json(
             {
                 "healthy": healthy,
-                **(local.model_dump() if local else {}),
+                **(local.model_dump() if local else {"web_url": configured_url(client)}),
                 **(health.model_dump() if health else {}),
             }
         )
@@ -90,7 +101,8 @@ def status(as_json: Json = False) -> None:
         say("The local stack is down. `uptier up` starts it, as does any command that needs it.")
     else:
         if local:
-            say(f"Local stack in {local.home}, serving {local.config or 'the default settings'}\n")
+            say(f"Local stack in {local.home}, serving {local.config or 'the default settings'}")
+            say(f"Dashboard and API: {local.web_url or 'not running'}\n")
             say_table(["PROCESS", "PID"], ((each.name, each.pid or "not running") for each in processes))
             say("")
         say_health(health)
@@ -103,6 +115,7 @@ def worker(
     ] = "route,decide,execute,sweep",
 ) -> None:
     """Run a Celery worker."""
+    gc.disable()  # until all is imported
     from uptier_workers.processes import run_worker
 
     raise Exit(run_worker(*_config_and_servers(), [queue.strip() for queue in queues.split(",")]))
@@ -110,16 +123,29 @@ def worker(
 
 def beat() -> None:
     """Run Celery beat, which schedules the sweeper."""
+    gc.disable()  # until all is imported
     from uptier_workers.processes import run_beat
 
     run_beat(*_config_and_servers())
 
 
-def web() -> None:
+def web(
+    host: Annotated[str | None, Option(help="The address to listen on.", show_default="web.host")] = None,
+    port: Annotated[
+        int | None, Option(envvar="PORT", min=0, max=65_535, help="The port.", show_default="web.port")
+    ] = None,
+) -> None:
     """Serve the HTTP API and the dashboard."""
-    from uptier_workers.web.server import run_web
+    gc.disable()  # until all is imported
+    from uptier.store import migrations
+    from uptier_workers import stack
+    from uptier_workers.web.server import listen, run_web
 
-    run_web(*_config_and_servers())
+    client = open_client()
+    settings = client.config.web
+    with listen(host or settings.host, settings.port if port is None else port) as listening:
+        migrations.migrate((client.config.addresses or stack.ensure(client.config, "servers")).database_url)
+        run_web(client, listening)
 
 
 def migrate(as_json: Json = False) -> None:

@@ -51,7 +51,10 @@ def _keys(config: Config) -> list[tuple[str, str]]:
     deployed = deployments_of(config)
     named = {config.memory.qdrant_api_key_env, *(tier.api_key_env for tier in deployed)}
     named.update(name for server in config.mcp.values() for name in server.variables)
-    prefixes = tuple(_KEY_PREFIXES[tier.provider] for tier in deployed if tier.provider in _KEY_PREFIXES)
+    prefixes = (
+        "OTEL_",
+        *(_KEY_PREFIXES[tier.provider] for tier in deployed if tier.provider in _KEY_PREFIXES),
+    )
     return sorted(
         (name, value) for name, value in os.environ.items() if name in named or name.startswith(prefixes)
     )

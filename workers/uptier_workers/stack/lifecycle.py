@@ -9,7 +9,7 @@ from uptier.errors import ConfigError
 from uptier.home import Need, home
 from uptier_schemas.base import Contract
 from uptier_schemas.config import Addresses, Config
-from uptier_workers.stack import models, service, workers
+from uptier_workers.stack import models, service, web, workers
 from uptier_workers.stack.servers import SERVERS, Servers
 from uptier_workers.stack.service import Service
 
@@ -25,10 +25,24 @@ class StackStatus(Contract):
     config: Path | None
     """The config file that the workers were last started for."""
     processes: list[ProcessStatus]
+    web_url: str | None
 
 
 def ensure(config: Config, need: Need) -> Addresses:
     """Start whatever is not running, and return once it is ready. It outlives the calling process."""
+    return _ensure(config, need, with_web=False)
+
+
+def up(config: Config) -> str:
+    """Start all of it, and wait for the web process too. Returns the URL of that."""
+    _ensure(config, "own-workers", with_web=True)
+    return web.wait()
+
+
+def _ensure(config: Config, need: Need, *, with_web: bool) -> Addresses:
+    def is_met() -> bool:
+        return _is_met(config, need) and (not with_web or Service(home(), web.WEB).is_kept())
+
     if not config.uses_local_stack:
         raise ConfigError(
             "database_url and broker_url are set, so there is no local stack. Unset them, or run "
@@ -37,15 +51,15 @@ def ensure(config: Config, need: Need) -> Addresses:
     servers = Servers(home())
     addresses = servers.start()
     _migrate(addresses.database_url)
-    if not _is_met(config, need):
+    if not is_met():
         with _turn():
             servers.start()  # The turn before this one may have been `down`'s.
             if need == "memory-worker":
                 workers.serve_memory(config, servers)
-            elif not _is_met(config, need):
+            elif not is_met():
                 workers.refuse_if_busy_with_another(config, addresses.database_url)
                 models.serve(config)
-                workers.serve(config, servers)
+                workers.serve(config, servers, web_first=with_web)
     return addresses
 
 
@@ -54,7 +68,7 @@ def down(grace_seconds: float = 5) -> bool:
     drained = True
     if (home() / "run").exists():
         with _turn():
-            drained = service.stop(*workers.services(), grace_seconds=grace_seconds)
+            drained = service.stop(*workers.services(web.WEB), grace_seconds=grace_seconds)
             models.stop()
             Servers(home()).stop()
     return drained
@@ -62,7 +76,7 @@ def down(grace_seconds: float = 5) -> bool:
 
 def status() -> StackStatus:
     processes = []
-    for name in (*SERVERS, models.MODELS, *workers.WORKERS):
+    for name in (*SERVERS, models.MODELS, *workers.WORKERS, web.WEB):
         each = Service(home(), name)
         if name != models.MODELS or each.record():
             pid = each.pid()
@@ -71,7 +85,8 @@ def status() -> StackStatus:
             ProcessStatus(name=f"{name} (draining)", pid=pid, running=True) for pid in each.draining()
         ]
     served = workers.last_served()
-    return StackStatus(home=home(), config=served.path if served else None, processes=processes)
+    config = served.path if served else None
+    return StackStatus(home=home(), config=config, processes=processes, web_url=web.url())
 
 
 def addresses() -> Addresses | None:

@@ -5,13 +5,13 @@ import time
 from pathlib import Path
 
 from uptier.home import home
-from uptier_workers.stack import workers
+from uptier_workers.stack import web, workers
 from uptier_workers.stack.service import Service
 
 
 def follow_logs() -> None:
     """Print the workers' new log lines to stderr, until interrupted or until the stack is taken down."""
-    offsets = {each: _size(each.log_file) for each in workers.services()}
+    offsets = {each: _size(each.log_file) for each in workers.services(web.WEB)}
     while Service(home(), "postgres").record():
         time.sleep(0.2)
         for each, offset in offsets.items():

@@ -1,4 +1,4 @@
-"""Run the Celery processes for one config at a time."""
+"""Run the Celery processes and the web server for one config at a time."""
 
 import os
 import sys
@@ -8,7 +8,7 @@ from uptier.errors import RefusedError
 from uptier.home import home
 from uptier_schemas.base import Contract
 from uptier_schemas.config import Addresses, Config
-from uptier_workers.stack import service
+from uptier_workers.stack import service, web
 from uptier_workers.stack.fingerprint import fingerprint, key_variables
 from uptier_workers.stack.keeper import Launch, write_atomically
 from uptier_workers.stack.servers import Servers
@@ -53,8 +53,8 @@ def is_serving_memory(config: Config) -> bool:
     return _memory_settings(config) in _memory_marks() and Service(home(), "memory").is_kept()
 
 
-def services() -> list[Service]:
-    return [Service(home(), name) for name in WORKERS]
+def services(*more: str) -> list[Service]:
+    return [Service(home(), name) for name in (*WORKERS, *more)]
 
 
 def refuse_if_busy_with_another(config: Config, database_url: str) -> None:
@@ -78,17 +78,22 @@ def refuse_if_busy_with_another(config: Config, database_url: str) -> None:
         )
 
 
-def serve(config: Config, servers: Servers) -> None:
-    """Start the workers that are missing or outdated. Outdated ones finish the steps that they hold."""
+def serve(config: Config, servers: Servers, *, web_first: bool = False) -> None:
+    """Start the processes that are missing or outdated. Outdated ones finish the steps that they hold.
+
+    The web process is not awaited. Unless it is wanted first, it leaves the cores to the workers' start.
+    """
     wanted = _served(config)
     outdated = last_served() != wanted
     replaced = () if wanted.fingerprint in _memory_marks() else ("memory",)  # by a search with another config
     starting = [each for each in services() if outdated or each.name in replaced or not each.is_kept()]
-    if not starting:
-        return
-    write_atomically(_served_file(), wanted.model_copy(update={"ready": False}).model_dump_json())
-    _start(starting, config, servers)
-    write_atomically(_served_file(), wanted.model_dump_json())
+    if outdated:
+        Service(home(), web.WEB).retire()
+    if starting:
+        write_atomically(_served_file(), wanted.model_copy(update={"ready": False}).model_dump_json())
+        _start(starting, config, servers, with_web=web_first)
+        write_atomically(_served_file(), wanted.model_dump_json())
+    _keep_web(config, servers)
 
 
 def serve_memory(config: Config, servers: Servers) -> None:
@@ -96,18 +101,34 @@ def serve_memory(config: Config, servers: Servers) -> None:
         _start([Service(home(), "memory")], config, servers)
 
 
-def _start(starting: list[Service], config: Config, servers: Servers) -> None:
-    cwd = config.folder if config.path else _served_file().parent  # one that will not be removed
-    environment = _environment(config, servers.addresses)
+def _start(starting: list[Service], config: Config, servers: Servers, *, with_web: bool = False) -> None:
     earlier = servers.consumers()
+    consumers = [each for each in starting if WORKERS[each.name][0] == "worker"]
+    for each in consumers:
+        _launch(each, ["uptier_workers", *WORKERS[each.name]], config, servers)
+    if with_web:
+        _keep_web(config, servers)
+    service.wait_until(lambda: len(servers.consumers() - earlier) >= len(consumers), *consumers)
     for each in starting:
-        each.retire()
-        command = [sys.executable, "-P", "-m", "uptier_workers", *WORKERS[each.name]]
-        each.start(Launch(command, str(cwd)), environment)
-    consumers = sum(WORKERS[each.name][0] == "worker" for each in starting)
-    service.wait_until(lambda: len(servers.consumers() - earlier) >= consumers, *starting)
+        if each not in consumers:  # nothing waits for beat to load, so it does not compete with them
+            _launch(each, ["uptier_workers", *WORKERS[each.name]], config, servers)
+            service.wait_until(lambda: True, each)
     if any(each.name == "memory" for each in starting):
         write_atomically(_memory_file(), f"{fingerprint(config)} {_memory_settings(config)}")
+
+
+def _keep_web(config: Config, servers: Servers) -> None:
+    each = Service(home(), web.WEB)
+    if not ((record := each.record()) and record.keeper.alive):
+        _launch(each, ["uptier_workers.stack.web_process"], config, servers)
+        service.wait_until(lambda: True, each)  # until it has a pid
+
+
+def _launch(each: Service, module: list[str], config: Config, servers: Servers) -> None:
+    cwd = config.folder if config.path else _served_file().parent  # one that will not be removed
+    each.retire()
+    launch = Launch([sys.executable, "-P", "-m", *module], str(cwd))
+    each.start(launch, _environment(config, servers.addresses))
 
 
 def _served(config: Config) -> Served:

@@ -5,7 +5,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from uptier.client import Client
-from uptier_workers.web import api, errors
+from uptier_workers.web import api, errors, monitoring
 from uptier_workers.web.gate import Gate
 from uptier_workers.web.watching import Watcher
 
@@ -18,6 +18,7 @@ def create_app(client: Client) -> FastAPI:
         docs_url=None,  # these two pages come from a CDN
         redoc_url=None,
         redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # it would export paths and queries
         exception_handlers=dict.fromkeys(errors.KINDS, errors.respond),
         generate_unique_id_function=lambda route: route.name,
     )
@@ -25,4 +26,5 @@ def create_app(client: Client) -> FastAPI:
     app.state.watcher = Watcher(client)
     app.add_middleware(Gate, client=client)
     app.include_router(api.router)
+    monitoring.install(app, client)
     return app
