@@ -87,6 +87,8 @@ def test_a_file_of_many_jobs_is_sent_once(serve, received):
 
     assert received == ["2024/notes.txt", "a.txt"]
     assert [each.id for each in web.local.submit_many(jobs)] == [each.id for each in runs]
+    (large := path.with_name("large.txt")).write_text(CONTRACT * 15_000)
+    assert remote.upload(large) == web.local.upload(large)
     path.with_suffix(".pdf").write_bytes(CORRUPT)
     with pytest.raises(UnreadableError, match=r"a\.pdf"):
         remote.submit("Read.", files=path.with_suffix(".pdf"))
@@ -145,6 +147,8 @@ def test_nobody_else_reaches_a_review_or_an_upload_and_no_field_names_a_path(ser
     assert http.post("/v1/runs", json={"task": "Read.", "files": [str(path)]}).status_code == 404
     assert http.post(f"{where}/retry", json={"budget_usd": 1000}).status_code == 403
     assert http.post(f"{where}/rows/0/verify", json=column | {"by": "lee"}).status_code == 403
+    assert http.post("/v1/files", files=[("file", ("a", b"a")), ("file", ("b", b"b"))]).status_code == 422
+    assert http.post("/v1/files", files={"file": ("a", b"a")}, data={"path": str(path)}).status_code == 422
     lee = web.client(role="user", user="lee")
     with pytest.raises(ForbiddenError):
         lee.upload(path, user="kim")

@@ -198,7 +198,7 @@ def test_values_are_taken_as_people_type_them(kind, value, unit, expected):
         ("date", "01/02/2024", None, "2024-01-02 or 2024-02-01"),
         *(("date", each, None, "whole date") for each in ["March 2024", "2024-02-30", "before 2024-03-01"]),
         *(("number", each, None, "one number") for each in ["1,5", "1.500,25", "1-2", "under 5", "many"]),
-        *(("number", each, None, "one number") for each in ["1e5", "1 500", "0,500", "$5 per seat"]),
+        *(("number", each, None, "one number") for each in ["1e5", "1/2", "1 500", "0,500", "$5 per seat"]),
         ("number", "30 days", "USD", "Give only one"),
         ("yes/no", "No, unless agreed", None, "one of: yes, no"),
         ("choice", "Busan", None, "Seoul, New York"),

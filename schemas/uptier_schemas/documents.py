@@ -2,13 +2,14 @@
 
 from typing import Self
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from uptier_schemas.base import Contract
 
 UPLOAD_DAYS = 7
 """An upload lapses so long after it was last uploaded or used."""
 MAX_NAME_CHARS = 1000
+MAX_OFFERED_BYTES = 100_000
 
 
 class Document(Contract):
@@ -42,11 +43,14 @@ class Upload(Contract):
 
 
 class Offer(Contract):
-    """A file that a client would rather not send."""
+    """A file that needs no request of its own: it is known already, or small, or cannot be opened."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     name: str
     digest: str | None = Field(None, pattern="^[0-9a-f]{32}$")
     """Of its kind and its bytes. It is looked for among its owner's files alone."""
+    content: bytes | None = Field(None, max_length=MAX_OFFERED_BYTES, description="In base64.")
     problem: str | None = Field(None, max_length=5000)
     """Why it cannot be sent."""
 

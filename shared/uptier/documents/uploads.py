@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from io import TextIOBase
+from io import BytesIO, TextIOBase
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
@@ -95,8 +95,13 @@ class Uploads:
         return run(_keep, owner, name, document_id, loaded.shortfall, loaded.digest)
 
     def offer(self, files: Sequence[Offer], *, user: str | None = None) -> list[Upload | None]:
-        """An upload for each file that its owner has given before, or that comes with its problem."""
-        return [self._link.database.run(_accept, self._owner(user), each) for each in files]
+        """An upload for each file that its owner has given before, or that has its content or problem."""
+        return [
+            self._link.database.run(_accept, self._owner(user), each)
+            if each.content is None
+            else self.add(BytesIO(each.content), name=each.name, user=user)
+            for each in files
+        ]
 
     def _owner(self, user: str | None) -> Owner:
         try:

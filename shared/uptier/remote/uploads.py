@@ -1,8 +1,8 @@
-"""Send files to the HTTP API: a few at once, straight from the disk, and only those that it lacks."""
+"""Send files to the HTTP API: only those that it lacks, a few at once, and large ones from the disk."""
 
 import os
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
@@ -20,9 +20,10 @@ from uptier.places import downloaded, is_s3
 from uptier.remote.server import Server
 from uptier_schemas.api import MAX_PAGE
 from uptier_schemas.base import well_formed
-from uptier_schemas.documents import Offer, Offered, Upload
+from uptier_schemas.documents import MAX_OFFERED_BYTES, Offer, Offered, Upload
 
 _AT_ONCE = 4
+_SMALL_FILES_IN_A_REQUEST = 25  # a request costs more than reading such a file
 
 
 class RemoteUploads(Uploads):
@@ -42,16 +43,28 @@ class RemoteUploads(Uploads):
 
     def ids_of(self, sources: Sequence[Source], user: str | None) -> list[str]:
         """Of their uploads. A file that cannot be opened or is too large has one too, with its problem."""
-        files = [each for each in sources if not each.upload]
-        ids = dict[Source, str]()
+        ids = {each: each.upload.id for each in sources if each.upload}
+
+        def lacking() -> list[Source]:
+            return [each for each in sources if each not in ids]
+
+        for some in _in_groups(lacking(), MAX_PAGE):
+            ids |= self._accepted(user, _by_digest, some)
         with ThreadPoolExecutor(_AT_ONCE, "upload") as threads:
-            for first in range(0, len(files), MAX_PAGE):
-                some = files[first : first + MAX_PAGE]
-                known = self.offer([_offer(each) for each in some], user=user)
-                ids |= {source: upload.id for source, upload in zip(some, known, strict=True) if upload}
-                new = [each for each in some if each not in ids]
-                ids |= zip(new, threads.map(partial(self._send, user), new), strict=True)
-        return [each.upload.id if each.upload else ids[each] for each in sources]
+            small = _in_groups([each for each in lacking() if _is_small(each)], _SMALL_FILES_IN_A_REQUEST)
+            for accepted in threads.map(partial(self._accepted, user, _whole), small):
+                ids |= accepted
+            ids |= zip(lacking(), threads.map(partial(self._send, user), lacking()), strict=True)
+        return [ids[each] for each in sources]
+
+    def _accepted(
+        self, user: str | None, describe: Callable[[Source], Offer], sources: list[Source]
+    ) -> dict[Source, str]:
+        try:
+            uploads = self.offer([_offer(describe, each) for each in sources], user=user)
+        except TooLargeError:  # they will go one by one
+            return {}
+        return {source: upload.id for source, upload in zip(sources, uploads, strict=True) if upload}
 
     def _send(self, user: str | None, source: Source) -> str:
         try:
@@ -67,14 +80,31 @@ class RemoteUploads(Uploads):
             return upload.id
 
 
-def _offer(source: Source) -> Offer:
-    path = Path(source.place)
+def _in_groups(sources: list[Source], size: int) -> list[list[Source]]:
+    return [sources[first : first + size] for first in range(0, len(sources), size)]
+
+
+def _offer(describe: Callable[[Source], Offer], source: Source) -> Offer:
     try:
         with explained():
-            is_read_once = is_s3(source.place) or path.is_fifo() or path.is_char_device()
-            return Offer(name=source.name, digest=None if is_read_once else digest_of(path))
+            return describe(source)
     except UnreadableError as error:
         return Offer(name=source.name, problem=str(error))
+
+
+def _by_digest(source: Source) -> Offer:
+    path = Path(source.place)
+    is_read_once = is_s3(source.place) or path.is_fifo() or path.is_char_device()
+    return Offer(name=source.name, digest=None if is_read_once else digest_of(path))
+
+
+def _whole(source: Source) -> Offer:
+    return Offer(name=source.name, content=Path(source.place).read_bytes())
+
+
+def _is_small(source: Source) -> bool:
+    path = Path(source.place)
+    return not is_s3(source.place) and path.is_file() and path.stat().st_size <= MAX_OFFERED_BYTES
 
 
 class _Form:

@@ -72,7 +72,7 @@ def _number(question: Question, value: str, unit: str | None) -> tuple[str, str 
 def _amount(text: str) -> Amount | None:
     """If that is all that the text says."""
     amounts = amounts_in(text)
-    if len(amounts) != 1 or not all(map(_WELL_GROUPED.fullmatch, _FIGURE.findall(text))):
+    if len(amounts) != 1 or "/" in text or not all(map(_WELL_GROUPED.fullmatch, _FIGURE.findall(text))):
         return None
     [amount] = amounts
     before, after = text[: amount.start].strip(), text[amount.end :].strip().rstrip(".")

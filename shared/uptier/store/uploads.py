@@ -1,15 +1,16 @@
 """Uploaded files: a name, and the document that was read from the file or the reason why none was."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import func, select, true, update
+from sqlalchemy import Select, any_, func, select, update
 from sqlalchemy.dialects.postgresql import Insert, insert
 
 from uptier.errors import NotFoundError
-from uptier.store.deletion import is_listed, is_owned, listing
+from uptier.store.deletion import is_owned, listing
 from uptier.store.documents import Owner
 from uptier.store.query import Connection, Query, Statement, arg, records
+from uptier.store.submissions import for_each
 from uptier.store.tables import Id, uploads
 from uptier_schemas.base import storable
 from uptier_schemas.documents import UPLOAD_DAYS
@@ -33,21 +34,23 @@ def save(connection: Connection, owner: Owner, upload: Stored) -> None:
     _save(connection, **owner._asdict(), **upload._asdict())
 
 
+def _asked_for(lookup: Select[*tuple[Any, ...]]) -> Select[*tuple[Any, ...]]:
+    asked = records("ids", id=Id)
+    return for_each(asked, lookup.where(is_owned(uploads), uploads.c.id == asked.c.id))
+
+
 @Query
 def _renew() -> Statement:
     # Once an hour is enough, and a locked one is being renewed or deleted already.
-    is_stale = uploads.c.used_at < func.now() - func.make_interval(0, 0, 0, 0, 1)
-    stale = select(uploads.c.id).where(is_owned(uploads), is_listed(uploads.c.id), is_stale)
-    free = stale.with_for_update(key_share=True, skip_locked=True).correlate(None)
-    return update(uploads).where(is_owned(uploads), uploads.c.id.in_(free)).values(used_at=func.now())
+    stale = select(uploads.c.id).where(uploads.c.used_at < func.now() - func.make_interval(0, 0, 0, 0, 1))
+    free = _asked_for(stale.with_for_update(key_share=True, skip_locked=True)).correlate(None)
+    is_free = uploads.c.id == any_(func.array(free.scalar_subquery()))
+    return update(uploads).where(is_owned(uploads), is_free).values(used_at=func.now())
 
 
 @Query
 def _find() -> Statement:
-    asked = records("ids", id=Id)
-    each = select(*uploads.c[Stored._fields]).where(is_owned(uploads), uploads.c.id == asked.c.id)
-    found = each.correlate(asked).offset(0).lateral()
-    return select(found).join_from(asked, found, true())
+    return _asked_for(select(*uploads.c[Stored._fields]))
 
 
 def use(connection: Connection, owner: Owner, ids: Sequence[str]) -> list[Stored]:

@@ -4,9 +4,10 @@ from functools import partial
 from typing import Annotated
 
 from anyio import CapacityLimiter, to_thread
-from fastapi import APIRouter, Form, UploadFile
+from fastapi import APIRouter, Form, Request, UploadFile
 from pydantic import Field
 
+from uptier.errors import RefusedError
 from uptier_schemas.api import MAX_PAGE, Body
 from uptier_schemas.documents import Offer, Offered, Upload
 from uptier_schemas.runs import Label
@@ -18,6 +19,12 @@ router = APIRouter(tags=["Files"])
 _UPLOADING = CapacityLimiter(16)
 
 
+class NewFile(Body):
+    file: UploadFile
+    name: str | None = Field(None, description="Only a label. By default, the file's own.")
+    user: Label | None = Field(None, description="Whose runs and reviews may use it.")
+
+
 class Offers(Body):
     files: list[Offer] = Field(max_length=MAX_PAGE)
     user: Label | None = None
@@ -25,17 +32,18 @@ class Offers(Body):
 
 @router.post("/files", status_code=201)
 async def upload_file(
-    caller: Member,
-    file: UploadFile,
-    name: Annotated[str | None, Form(description="Only a label. By default, the file's own.")] = None,
-    user: Annotated[Label | None, Form(description="Whose runs and reviews may use it.")] = None,
+    caller: Member, asked: Annotated[NewFile, Form(media_type="multipart/form-data")], request: Request
 ) -> Upload:
     """Read a file now, and keep its text. One that cannot be read is kept too, with its `problem`."""
-    upload = partial(caller.client.upload, file.file, name=name or file.filename, user=caller.user(user))
+    if len((await request.form()).getlist("file")) > 1:
+        raise RefusedError("Send one file in each request.")
+    name, user = asked.name or asked.file.filename, caller.user(asked.user)
+    upload = partial(caller.client.upload, asked.file.file, name=name, user=user)
     return await to_thread.run_sync(upload, limiter=_UPLOADING)
 
 
 @router.post("/files/offers")
-def offer_files(caller: Member, asked: Offers) -> Offered:
-    """For the Python client: make uploads of the files whose bytes need not be sent."""
-    return Offered(uploads=caller.client.uploads.offer(asked.files, user=caller.user(asked.user)))
+async def offer_files(caller: Member, asked: Offers) -> Offered:
+    """For the Python client: make uploads of many files that are small, or known already."""
+    offer = partial(caller.client.uploads.offer, asked.files, user=caller.user(asked.user))
+    return Offered(uploads=await to_thread.run_sync(offer, limiter=_UPLOADING))
