@@ -20,7 +20,7 @@ class Contract(BaseModel):
 
 Amount = Decimal | int | float | str
 """Of dollars, as a caller may give it."""
-Usd = Annotated[Decimal, Field(ge=0)]
+Usd = Annotated[Decimal, Field(ge=0, le=10**12, decimal_places=100)]
 Money = Annotated[Decimal, PlainSerializer(float, when_used="json")]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")]
 
