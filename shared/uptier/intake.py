@@ -11,7 +11,6 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import to_json
 
-from uptier import tracing
 from uptier.config import explain
 from uptier.documents.attachments import read_attachment
 from uptier.documents.uploads import read_upload
@@ -141,7 +140,6 @@ class Intake:
             except RefusedError as error:
                 raise RefusedError(f"Job {number}: {error}" if len(jobs) > 1 else str(error)) from None
 
-    @tracing.submitting
     def store(self, connection: Connection, jobs: Sequence[Job], run_ids: Sequence[str]) -> list[str]:
         while True:
             try:

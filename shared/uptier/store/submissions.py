@@ -19,6 +19,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import insert as upsert
 
+from uptier import tracing
 from uptier.errors import ConflictError
 from uptier.store import promotions, texts
 from uptier.store import runs as run_store
@@ -177,6 +178,7 @@ class Submission:
         self._stored_snapshots: dict[str, Snapshot] = {}
         _new_tenant(connection, tenant=tenant)
 
+    @tracing.submitting
     def add(self, entries: Sequence[Entry]) -> list[str]:
         """The run of each entry: a new one, or the one that already has its key."""
         connection, tenant = self._connection, self._tenant

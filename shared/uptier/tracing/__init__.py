@@ -6,7 +6,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from uptier.tracing.spans import Store
+    from uptier.tracing.spans import Add
 
 
 def _setting(name: str) -> str:
@@ -27,10 +27,10 @@ def is_configured() -> bool:
     return True
 
 
-def submitting(store: "Store") -> "Store":
+def submitting(add: "Add") -> "Add":
     """Decorates the method that stores new runs, so that each gets the root span of its trace."""
     if not is_configured():
-        return store
+        return add
     from uptier.tracing.spans import with_roots
 
-    return with_roots(store)
+    return with_roots(add)

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from functools import wraps
 from hashlib import sha256
 from importlib.metadata import version
-from typing import Any
+from typing import TYPE_CHECKING
 
 from opentelemetry import trace
 from opentelemetry.context import Context
@@ -19,10 +19,10 @@ from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.trace import Link, NonRecordingSpan, Span, SpanContext, SpanKind, StatusCode, TraceFlags
 
-from uptier.store.query import Connection
-from uptier_schemas.runs import Job
+if TYPE_CHECKING:
+    from uptier.store.submissions import Entry, Submission
 
-Store = Callable[[Any, Connection, Sequence[Job], Sequence[str]], list[str]]
+Add = Callable[["Submission", Sequence["Entry"]], list[str]]
 
 _root: ContextVar[tuple[int, int] | None] = ContextVar("root", default=None)
 
@@ -49,14 +49,15 @@ _provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
 _tracer = _provider.get_tracer("uptier", version("uptier"))
 
 
-def with_roots(store: Store) -> Store:
-    @wraps(store)
-    def traced(intake: Any, connection: Connection, jobs: Sequence[Job], run_ids: Sequence[str]) -> list[str]:
+def with_roots(add: Add) -> Add:
+    @wraps(add)
+    def traced(submission: "Submission", entries: Sequence["Entry"]) -> list[str]:
         began = time.time_ns()
-        stored = store(intake, connection, jobs, run_ids)
+        stored = add(submission, entries)
         caller = trace.get_current_span().get_span_context()
         links = [Link(caller)] if caller.is_valid else []
-        for run_id in set(stored).intersection(run_ids):  # a repeated key gives a run that has its root
+        # A repeated key gives an earlier run, which has its root.
+        for run_id in {entry.run_id for entry in entries}.intersection(stored):
             token = _root.set(_ids_of(run_id))
             attributes = {"uptier.run.id": run_id}
             _tracer.start_span("submit", Context(), SpanKind.PRODUCER, attributes, links, began).end()
