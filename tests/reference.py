@@ -1,13 +1,16 @@
 """Write the reference tables in docs/ from the code. `make docs` runs this, and a test fails on drift."""
 
 import json
+import os
 import re
 
 from typer.main import get_command
 
 from tests.deployment import ROOT
+from uptier import Client
 from uptier_schemas import config, mcp, tiers, web, webhooks
 from uptier_workers.cli import app
+from uptier_workers.web.app import create_app
 
 SECTIONS = {
     "Top level": config.Config,
@@ -73,9 +76,21 @@ def commands():
         yield f"| `{option}` | {' Or: '.join(helps)} |"
 
 
+def routes():
+    yield "\n| Route | What it does |\n| --- | --- |"
+    for path, operations in create_app(Client(os.devnull)).openapi()["paths"].items():
+        for method, operation in operations.items():
+            first = " ".join(operation["description"].partition("\n\n")[0].split())
+            yield f"| `{method.upper()} {path}` | {first} |"
+
+
 def pages():
     """Each page with a reference, and what it should say."""
-    for name, lines in (("configuration.md", settings()), ("commands.md", commands())):
+    for name, lines in {
+        "configuration.md": settings(),
+        "commands.md": commands(),
+        "api.md": routes(),
+    }.items():
         page, table = ROOT / "docs" / name, "\n".join(lines)
         before, _, after = re.split(r"(?s)(?<=<!-- make docs -->\n)(.*)(?=<!-- end -->)", page.read_text())
         yield page, f"{before}{table}\n\n{after}"

@@ -20,7 +20,7 @@ def costs(
     user: User = None,
     since: Annotated[AwareDatetime | None, Query(description="With its offset from UTC.")] = None,
 ) -> Costs:
-    """By tier, model and cache class, with the saving against the top tier."""
+    """The spend by tier, model and cache class, with the saving against the top tier."""
     return caller.client.costs(user=caller.user(user), since=since)
 
 

@@ -30,7 +30,7 @@ def list_facts(
     limit: Limit = 100,
     cursor: Place = 0,
 ) -> Page[Fact]:
-    """The newest first."""
+    """List facts, the newest first."""
     return page_of_all(caller.client.memory.list(user=caller.user(user), history=history), limit, cursor)
 
 

@@ -45,7 +45,7 @@ def list_runs(
     limit: Limit = 20,
     cursor: Cursor = None,
 ) -> Page[RunSummary]:
-    """The newest first."""
+    """List runs, the newest first."""
     before = cursor and caller.run(cursor).id
     found = caller.client.runs(
         status=status, user=caller.user(user), session=session, before=before, limit=limit + 1

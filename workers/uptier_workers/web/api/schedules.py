@@ -26,6 +26,7 @@ class NewSchedule(NewRun):
 
 @router.post("/schedules", status_code=201)
 def add_schedule(caller: Service, asked: NewSchedule) -> Schedule:
+    """Submit a task later, once or again and again."""
     when = asked.model_dump(include=NewSchedule.model_fields.keys() - NewRun.model_fields.keys())
     return caller.client.schedules.add(**dict(job_of(caller, asked)), **when)
 
@@ -34,21 +35,23 @@ def add_schedule(caller: Service, asked: NewSchedule) -> Schedule:
 def list_schedules(
     caller: Service, user: User = None, limit: Limit = 100, cursor: Place = 0
 ) -> Page[Schedule]:
-    """The next to fire comes first."""
+    """List them, the next to fire first."""
     return page_of_all(caller.client.schedules.list(user=user), limit, cursor)
 
 
 @router.post("/schedules/{schedule:path}/pause")
 def pause_schedule(caller: Service, schedule: str) -> Schedule:
+    """Keep it from firing."""
     return caller.client.schedules.pause(schedule)
 
 
 @router.post("/schedules/{schedule:path}/resume")
 def resume_schedule(caller: Service, schedule: str) -> Schedule:
+    """Let it fire again."""
     return caller.client.schedules.resume(schedule)
 
 
 @router.delete("/schedules/{schedule:path}")
 def remove_schedule(caller: Service, schedule: str) -> Schedule:
-    """By its id or its name. The runs that it has started go on."""
+    """Remove it, by its id or its name. The runs that it has started go on."""
     return caller.client.schedules.remove(schedule)
