@@ -6,6 +6,7 @@ import json
 from datetime import date
 
 import openpyxl
+import psutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -229,3 +230,28 @@ def test_whatever_is_typed_is_refused_or_reads_the_same_when_typed_again(kind, t
         assert text.strip() == "" or '"' in str(error)
     else:
         assert typed(kind, value, unit) == (value, unit)
+
+
+def test_commands_correct_a_cell_by_the_names_of_its_file_and_question(world):
+    review = world.client(honest(RIGHT)).review(write(world), QUESTIONS)
+    cells_of(review)
+
+    said = world.cli("reviews", "correct", review.id, "a.txt", "Fee", "$2,000", "--by", "kim").stdout
+    world.cli("reviews", "verify", review.id, "a.txt", "Law")
+
+    assert "Fee: 2000 USD" in said and "Corrected by kim" in said
+    assert review.show().checked == {"verified": 1, "corrected": 1}
+
+
+def test_uploads_share_a_reader_process_until_the_client_closes(world):
+    def readers():
+        return {each.pid for each in psutil.Process().children() if "uptier.documents.host" in each.cmdline()}
+
+    client, others = world.client(), readers()
+    upload(client, "a.html", "<html><p>One.</p></html>")
+    first = readers() - others
+
+    assert upload(client, "b.html", "<html><p>Two.</p></html>").problem is None
+    assert len(first) == 1 and readers() - others == first
+    client.close()
+    assert readers() == others
