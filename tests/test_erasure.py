@@ -25,7 +25,7 @@ from uptier.store.database import Database
 from uptier.store.deletion import BATCH
 from uptier.store.packing import unpack
 from uptier_schemas.memory import Inquiry
-from uptier_workers.jobs import beat_schedule
+from uptier_workers.beat import beat_schedule
 
 TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = 'uptier'"
 DAYS = 30

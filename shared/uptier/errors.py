@@ -1,5 +1,6 @@
 """Uptier's errors. The type says what happens next; the message names the cause and the fix."""
 
+import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -143,3 +144,8 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     return f"Unknown {kind} {name!r}. " + (
         f"Choose from: {', '.join(names)}." if names else "There are none."
     )
+
+
+def frames_of(error: Exception) -> str:
+    """What may be logged of an exception. Its message could quote a prompt."""
+    return "".join(traceback.format_tb(error.__traceback__))

@@ -16,7 +16,7 @@ from celery import Task
 from celery.worker import consumer, state
 
 from uptier.broker import qualified
-from uptier.loop.runtime import frames_of
+from uptier.errors import frames_of
 from uptier_schemas.decisions import StepKind
 from uptier_workers.transports.redis import Channel as RedisChannel
 

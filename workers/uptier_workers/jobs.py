@@ -16,31 +16,7 @@ from uptier.store.database import Database
 from uptier.webhooks.courier import Courier
 from uptier_schemas.config import Config
 
-_FIRE_SECONDS = 1
-_SWEEPS_PER_SUM = 5
-_LAPSE_SECONDS = 3600
-
 log = structlog.get_logger()
-
-
-def beat_schedule(config: Config) -> dict[str, dict[str, object]]:
-    jobs = {
-        "sweep": _periodic("sweep", "sweep", config.workers.sweep_seconds),
-        "fire": _periodic("fire", "sweep", min(config.workers.sweep_seconds, _FIRE_SECONDS)),
-        "sum": _periodic("sum", "sweep", _SWEEPS_PER_SUM * config.workers.sweep_seconds),
-        "batches": _periodic("batches", "decide", config.review.batch_seconds),
-        "lapse": _periodic("lapse", "sweep", _LAPSE_SECONDS),
-        "promote": _periodic("promote", "memory", config.memory.promote_seconds),
-        "expire": _periodic("expire", "memory", config.memory.expire_seconds),
-    }
-    if config.retention_days:
-        jobs["retain"] = _periodic("retain", "sweep", config.memory.expire_seconds)
-    return jobs
-
-
-def _periodic(task: str, queue: str, every_seconds: float) -> dict[str, object]:
-    options = {"queue": qualified(queue), "expires": max(60, 2 * every_seconds), "retry": False}
-    return {"task": qualified(task), "schedule": every_seconds, "options": options}
 
 
 def register_jobs(app: Celery, config: Config, database: Database, memory: LongTerm | None) -> None:

@@ -1,19 +1,17 @@
-"""Run a worker or beat in this process, until it is told to stop."""
+"""Run a worker in this process, until it is told to stop."""
 
 import gc
 import os
 import signal
 import socket
 import sys
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 
 import structlog
-from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
 
 from uptier import tracing
-from uptier.broker import QUEUES, Broker, qualified
+from uptier.broker import QUEUES, qualified
 from uptier.errors import ConfigError, unknown
 from uptier.ladder import check_keys
 from uptier.loop.route import Predict, no_router
@@ -24,11 +22,11 @@ from uptier.store import bundles
 from uptier.store.database import Database
 from uptier.store.migrations import migrate
 from uptier_schemas.config import Addresses, Config
-from uptier_workers.celery_app import create_app, register_tasks, scheduler_through
+from uptier_workers.celery_app import create_app, prepare
 from uptier_workers.jobs import register_jobs
 from uptier_workers.limits import allow_many_sockets
-from uptier_workers.logs import configure_logs
 from uptier_workers.presence import present
+from uptier_workers.tasks import register_tasks
 
 _YOUNG_OBJECTS = 20_000  # at the usual 700, a collection would mostly walk steps that are still under way
 
@@ -45,7 +43,7 @@ def run_worker(config: Config, addresses: Addresses, queues: Sequence[str]) -> i
     if "decide" in queues:
         check_keys(config)
     migrate(addresses.database_url)
-    broker = _prepare(addresses)
+    broker = prepare(addresses)
     allow_many_sockets()
     _let_threads_finish_their_turn()
     app = create_app(config, addresses.broker_url)
@@ -82,14 +80,6 @@ def run_worker(config: Config, addresses: Addresses, queues: Sequence[str]) -> i
     return int(worker.exitcode or 0)
 
 
-def run_beat(config: Config, addresses: Addresses) -> None:
-    scheduler = scheduler_through(_prepare(addresses))
-    log.info("beat started", sweep_seconds=config.workers.sweep_seconds)
-    gc.freeze()
-    gc.enable()
-    create_app(config, addresses.broker_url).Beat(scheduler=scheduler, quiet=True).run()
-
-
 def _runtime_class() -> type[Runtime]:
     if not tracing.is_configured():
         return Runtime
@@ -110,23 +100,6 @@ def _memory(config: Config, addresses: Addresses) -> LongTerm:
     memory = LongTerm(config, Database(addresses.database_url))
     memory.start()
     return memory
-
-
-def _prepare(addresses: Addresses) -> Broker:
-    configure_logs()
-    warnings.simplefilter("ignore", SecurityWarning)  # about root and pickle, and we accept only JSON
-    warnings.simplefilter("ignore", CPendingDeprecationWarning)  # about a setting that we have chosen
-    for name in (
-        "CELERY_BROKER_URL",
-        "CELERY_BROKER_READ_URL",
-        "CELERY_BROKER_WRITE_URL",
-        "CELERY_RESULT_BACKEND",
-    ):
-        os.environ.pop(name, None)  # meant for another program, yet Celery would prefer them to our settings
-    broker = Broker(addresses.broker_url)
-    broker.check()
-    broker.close()  # it connects again when it is needed
-    return broker
 
 
 def _let_threads_finish_their_turn() -> None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 
 from uptier.errors import ContextOverflowError, ModelError
-from uptier.loop import compaction, endings, replies, review, settlements
+from uptier.loop import compaction, endings, replies, settlements
 from uptier.loop.calls import Call, Caller
 from uptier.loop.compaction import Summarise
 from uptier.loop.planning import Ask, plan
@@ -34,7 +34,9 @@ class Decider:
 
     def _next(self, situation: Situation) -> Call | Outcome:
         if lookup := situation.claim.input.lookup:
-            return review.call_for(situation, lookup, self._database)
+            from uptier.loop.review import call_for  # slow to import, and many workers never need it
+
+            return call_for(situation, lookup, self._database)
         ask = plan(situation)
         if isinstance(ask, Summarise):
             return _summary(situation, ask)

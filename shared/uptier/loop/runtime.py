@@ -1,6 +1,5 @@
 """What a worker does with a message: claim the step, run it, commit, and announce what follows."""
 
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,7 +9,7 @@ from functools import lru_cache
 import structlog
 
 from uptier.broker import Broker
-from uptier.errors import LeaseLostError, RefusedError, UnreachableError, UptierError
+from uptier.errors import LeaseLostError, RefusedError, UnreachableError, UptierError, frames_of
 from uptier.loop import answers, endings
 from uptier.loop.calls import Caller
 from uptier.loop.decide import Decider
@@ -18,7 +17,6 @@ from uptier.loop.economy import Economy
 from uptier.loop.execute import Executor
 from uptier.loop.leases import Lease, Leases
 from uptier.loop.recall import Searchable, recall
-from uptier.loop.review import review
 from uptier.loop.route import Predict, route
 from uptier.loop.situation import Situation
 from uptier.project import project_of
@@ -166,16 +164,13 @@ class Runtime:
                 case "decide":
                     return self._decider.decide(situation, reread)
                 case "review":
+                    from uptier.loop.review import review  # a fifth of all that a worker would import
+
                     return review(situation, self._database)
                 case "execute":
                     return self._executor.execute(situation, lease)
         except RefusedError as error:  # this agent has no tier that it may use
             return Work(endings.give_up(situation, error.code, str(error), wanted_higher=claim.local_only))
-
-
-def frames_of(error: Exception) -> str:
-    """What may be logged of an exception. Its message could quote a prompt."""
-    return "".join(traceback.format_tb(error.__traceback__))
 
 
 def _failure(step: StepId, error: Exception) -> Fail:

@@ -8,9 +8,8 @@ from functools import lru_cache
 import structlog
 
 from uptier import errands
-from uptier.errors import MemoryUnavailableError, RefusedError, UnreachableError
+from uptier.errors import MemoryUnavailableError, RefusedError, UnreachableError, frames_of
 from uptier.intake import Intake
-from uptier.loop.runtime import frames_of
 from uptier.memory import wording
 from uptier.memory.extraction import EXTRACTOR, Reading, proposals, question
 from uptier.memory.longterm import LongTerm

@@ -3,8 +3,7 @@
 import psycopg
 import structlog
 
-from uptier.errors import UptierError
-from uptier.loop.runtime import frames_of
+from uptier.errors import UptierError, frames_of
 from uptier.scheduling.submitter import Submitter
 from uptier.scheduling.timing import next_firing
 from uptier.store import schedules, sessions

@@ -3,7 +3,7 @@
 import time
 from collections import namedtuple
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from operator import itemgetter
 from typing import Any
 
@@ -84,15 +84,16 @@ class _Prepared:
         self._libpq = connection.pgconn
         self._name = b"uptier_%d" % len(connection.prepared)
         self._checked(self._libpq.prepare(self._name, sql))
-        shape = self._checked(self._libpq.describe_prepared(self._name))
-        names = [(shape.fname(index) or b"").decode() for index in range(shape.nfields)]
-        self._make_row = namedtuple("Row", names, rename=True)._make  # type: ignore[attr-defined]
         self._loader = Transformer(connection)
-        self._loader.set_pgresult(shape)
+        self._make_row: Any = None
 
     def run(self, values: list[Any]) -> list[Any]:
         result = self._checked(self._libpq.exec_prepared(self._name, values))
-        self._loader.set_pgresult(result, set_loaders=False)
+        self._loader.set_pgresult(result, set_loaders=self._make_row is None)
+        if self._make_row is None:
+            self._make_row = _row_maker(
+                *((result.fname(each) or b"").decode() for each in range(result.nfields))
+            )
         return self._loader.load_rows(0, result.ntuples, self._make_row)
 
     def _checked(self, result: PGresult) -> PGresult:
@@ -101,6 +102,11 @@ class _Prepared:
         if self._libpq.status == ConnStatus.BAD:
             raise psycopg.OperationalError(result.get_error_message())
         raise psycopg.errors.error_from_result(result)
+
+
+@cache
+def _row_maker(*names: str) -> Any:
+    return namedtuple("Row", names, rename=True)._make  # type: ignore[attr-defined]
 
 
 def _as_text(value: object) -> bytes | None:

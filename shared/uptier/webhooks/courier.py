@@ -9,7 +9,7 @@ from threading import Lock, Thread
 
 import structlog
 
-from uptier.loop.runtime import frames_of
+from uptier.errors import frames_of
 from uptier.store import webhooks
 from uptier.store.database import Database
 from uptier.store.webhooks import Attempt

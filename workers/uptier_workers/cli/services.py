@@ -124,7 +124,7 @@ def worker(
 def beat() -> None:
     """Run Celery beat, which schedules the sweeper."""
     gc.disable()  # until all is imported
-    from uptier_workers.processes import run_beat
+    from uptier_workers.beat import run_beat
 
     run_beat(*_config_and_servers())
 

@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from uptier import errors
-from uptier.loop.runtime import frames_of
+from uptier.errors import frames_of
 from uptier_schemas.api import Refusal
 from uptier_schemas.base import storable
 from uptier_schemas.runs import Failure
