@@ -285,6 +285,13 @@ def test_the_sums_keep_no_name_of_an_erased_user(history):
     assert history.client.spending(days=500) == before
 
 
+def test_a_since_at_either_end_of_time_is_no_error(history):
+    history.happen(20)
+
+    assert history.client.costs(since=datetime(1, 2, 1, tzinfo=UTC)) == history.client.costs()
+    assert history.client.costs(since=datetime(9999, 12, 1, tzinfo=UTC)).by_model == []
+
+
 def test_real_runs_are_folded_by_beat_and_a_users_key_sees_only_its_own(world, serve):
     def script(request):
         is_stuck = "haiku" in request.model and "hard" in request.user_texts

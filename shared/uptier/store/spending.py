@@ -10,7 +10,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from pydantic import ValidationError
-from sqlalchemy import ColumnElement, FromClause, Integer, Table, and_, func, select, true, union_all
+from sqlalchemy import ColumnElement, FromClause, Integer, Table, func, select, true, union_all
 from sqlalchemy.dialects.postgresql import ARRAY
 
 from uptier.config import explain
@@ -78,42 +78,37 @@ def _sums(table: Table, lines: FromClause, *by: ColumnElement[Any]) -> Statement
     return select(*key, *sums).group_by(*key).order_by(*key)
 
 
+def _in_pieces(table: Table, of_user: bool) -> Lines:
+    piece = records("pieces", span_seconds=Integer, since=Moment, until=Moment)
+    is_own = ~table.c.is_total if of_user else table.c.is_total
+    periods = (
+        _summed(table)
+        .where(is_own, table.c.tenant == arg("tenant"), table.c.user_id == (arg("user") if of_user else ""))
+        .where(table.c.span_seconds == piece.c.span_seconds)
+        .where(table.c.at >= piece.c.since, table.c.at < piece.c.until)
+    )
+    in_piece = periods.correlate(piece).offset(0).lateral()
+    return select(in_piece).select_from(piece.join(in_piece, true()))
+
+
+def _before_the_first_period() -> Lines:
+    """Their sums also hold earlier calls, so they are read from the ledger."""
+    is_between = (calls.c.started_at >= arg("since", Moment)) & (calls.c.started_at < arg("first", Moment))
+    return call_lines(calls).where(calls.c.tenant == arg("tenant"), calls.c.summed, is_between)
+
+
 @cache
 def _by_stretch(table: Table, of_user: bool) -> Query:
     def build() -> Statement:
-        piece = records("pieces", span_seconds=Integer, since=Moment, until=Moment)
-        is_in_piece = and_(
-            table.c.span_seconds == piece.c.span_seconds,
-            table.c.at >= piece.c.since,
-            table.c.at < piece.c.until,
-        )
-        whose = (
-            (~table.c.is_total, table.c.user_id == arg("user"))
-            if of_user
-            else (table.c.is_total, table.c.user_id == "")
-        )
-        periods = _summed(table).where(table.c.tenant == arg("tenant"), *whose, is_in_piece)
-        in_piece = periods.correlate(piece).offset(0).lateral()
-        sources = [
-            select(in_piece).select_from(piece.join(in_piece, true())),
-            *_unsummed(table, of_tenant=True),
-        ]
-        if table is call_sums:
-            before_the_first_period = (
-                calls.c.started_at >= arg("since", Moment),
-                calls.c.started_at < arg("first", Moment),
-            )
-            sources.append(
-                call_lines(calls).where(
-                    calls.c.tenant == arg("tenant"), calls.c.summed, *before_the_first_period
-                )
-            )
-        lines = union_all(*sources).subquery()
+        edge = [_before_the_first_period()] if table is call_sums else []
+        lines = union_all(_in_pieces(table, of_user), *edge, *_unsummed(table, of_tenant=True)).subquery()
         stretch = func.width_bucket(lines.c.at, select(arg("bounds", ARRAY(Moment))).scalar_subquery()) - 1
-        placed = select(lines, stretch.label("stretch")).where(
-            lines.c.at >= arg("since", Moment), lines.c.at < arg("until", Moment)
+        wanted = (
+            select(lines, stretch.label("stretch"))
+            .where(lines.c.at >= arg("since", Moment), lines.c.at < arg("until", Moment))
+            .where(lines.c.user_id == arg("user") if of_user else true())
+            .subquery()
         )
-        wanted = (placed.where(lines.c.user_id == arg("user")) if of_user else placed).subquery()
         return _sums(table, wanted, wanted.c.stretch)
 
     return Query(build)
