@@ -1,25 +1,26 @@
 """What Celery beat schedules. Each job is safe to run twice at once."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import structlog
 from celery import Celery
 
 from uptier.broker import Broker, qualified
 from uptier.errors import UnreachableError
-from uptier.memory.expiry import expire
-from uptier.memory.longterm import LongTerm
-from uptier.memory.promotion import Promoter
 from uptier.scheduling.firing import fire_one
 from uptier.store import admission, retention, sums
 from uptier.store.database import Database
 from uptier.webhooks.courier import Courier
 from uptier_schemas.config import Config
 
+if TYPE_CHECKING:  # only a memory worker should pay for importing it
+    from uptier.memory.longterm import LongTerm
+
 log = structlog.get_logger()
 
 
-def register_jobs(app: Celery, config: Config, database: Database, memory: LongTerm | None) -> None:
+def register_jobs(app: Celery, config: Config, database: Database, memory: "LongTerm | None") -> None:
     def register(name: str, job: Callable[[], None]) -> None:
         def run() -> None:
             try:
@@ -35,6 +36,9 @@ def register_jobs(app: Celery, config: Config, database: Database, memory: LongT
     register("retain", lambda: _retain(config, database))
     register("lapse", lambda: _log_deleted(database.run(retention.delete_lapsed)))
     if memory:
+        from uptier.memory.expiry import expire
+        from uptier.memory.promotion import Promoter
+
         register("promote", Promoter(config, database, memory).tick)
         register("expire", lambda: expire(memory, database))
 

@@ -7,6 +7,7 @@ import socket
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import structlog
 
@@ -16,7 +17,6 @@ from uptier.errors import ConfigError, unknown
 from uptier.ladder import check_keys
 from uptier.loop.route import Predict, no_router
 from uptier.loop.runtime import Runtime
-from uptier.memory.longterm import LongTerm
 from uptier.routing.serving import Scorers
 from uptier.store import bundles
 from uptier.store.database import Database
@@ -27,6 +27,9 @@ from uptier_workers.jobs import register_jobs
 from uptier_workers.limits import allow_many_sockets
 from uptier_workers.presence import present
 from uptier_workers.tasks import register_tasks
+
+if TYPE_CHECKING:  # only a memory worker should pay for importing it
+    from uptier.memory.longterm import LongTerm
 
 _YOUNG_OBJECTS = 20_000  # at the usual 700, a collection would mostly walk steps that are still under way
 
@@ -96,7 +99,9 @@ def _predictor(config: Config, addresses: Addresses) -> Predict:
     return scorers.predict
 
 
-def _memory(config: Config, addresses: Addresses) -> LongTerm:
+def _memory(config: Config, addresses: Addresses) -> "LongTerm":
+    from uptier.memory.longterm import LongTerm
+
     memory = LongTerm(config, Database(addresses.database_url))
     memory.start()
     return memory

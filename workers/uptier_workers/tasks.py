@@ -1,17 +1,19 @@
 """The step tasks, and the sweeper with its probe."""
 
 from collections.abc import Callable
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 from celery import Celery
 
 from uptier.broker import Broker, qualified
 from uptier.loop.runtime import Runtime
-from uptier.memory.longterm import LongTerm
 from uptier_schemas.decisions import StepId, StepKind
 
+if TYPE_CHECKING:  # only a memory worker should pay for importing it
+    from uptier.memory.longterm import LongTerm
 
-def register_tasks(app: Celery, runtime: Runtime, broker: Broker, memory: LongTerm | None) -> None:
+
+def register_tasks(app: Celery, runtime: Runtime, broker: Broker, memory: "LongTerm | None") -> None:
     def step_task(kind: StepKind) -> Callable[[str, str, int, int], None]:
         def step(run_id: str, thread_id: str, seq: int, hop: int) -> None:
             runtime.step(kind, StepId(run_id, thread_id, seq, hop))
