@@ -137,17 +137,31 @@ class ToolUse(Contract):
     arguments: dict[str, Any]
     result: str | None
     """The start of the result; None until there is one."""
+    has_more: bool
+    """The result goes on. `Run.output` gives all of it."""
     problem: Problem | None
     thread: str | None
     """For a delegation, the specialist's thread."""
     rulings: list[Ruled]
 
 
+class Output(Contract):
+    text: str
+
+
+class Draft(AssistantMessage):
+    """A reply that was paid for, but kept out of its thread."""
+
+    seq: int
+    reason: str | None
+    """With `seq`, that of the call which was made in its place."""
+
+
 class Thread(Contract):
     id: str
     agent: str
     tool_calls: list[ToolUse]
-    rejected_drafts: list[AssistantMessage]
+    rejected_drafts: list[Draft]
     compactions: list[int]
     """The places at which it began a new segment."""
     retrying: str | None
@@ -220,6 +234,8 @@ class RunReport(RunSummary):
     """The lead's comes first."""
     waiting_for: list[Question]
     recall: Recall
+    files: list[str]
+    """The names of those that its session holds."""
 
     def answer_as(self, kind: type[T]) -> T:
         """The answer of a run that had this type, or its schema, as `answer_schema`."""

@@ -52,6 +52,10 @@ class Run:
         """Each choice of a tier so far, with its probability and reason."""
         return self._link.database.run(decisions.of_run, self._tenant, self.id)
 
+    def output(self, step: str) -> str:
+        """The whole result of the tool call at this step. A report holds only its start."""
+        return self._link.database.run(reports.output, self._tenant, self.id, step)
+
     def wait(self, timeout_seconds: float | None = None) -> RunReport:
         """Block until the run has ended or waits for a person. A `TimeoutError` leaves it going."""
         began = time.monotonic()

@@ -16,7 +16,7 @@ from uptier_schemas.base import Amount, storable
 from uptier_schemas.events import Event
 from uptier_schemas.keys import Actor
 from uptier_schemas.routing import PlacedDecision
-from uptier_schemas.runs import RunReport, Status
+from uptier_schemas.runs import Output, RunReport, Status
 from uptier_schemas.webhooks import Delivery
 
 _LONG_POLL_SECONDS = 25  # proxies commonly give up on a silent request after 30
@@ -41,6 +41,9 @@ class RemoteRun(Run):
 
     def deliveries(self) -> list[Delivery]:
         return list(self._server.pages(Delivery, path("runs", self.id, "deliveries")))
+
+    def output(self, step: str) -> str:
+        return self._server.get(Output, path("runs", self.id, "outputs", step)).text
 
     def check_owner(self, user: str) -> None:
         if self.show().user != user:

@@ -1,11 +1,13 @@
 """Read what happened: runs, their threads, and the ledger."""
 
+import re
 from collections import defaultdict
 from typing import Any
 
-from sqlalchemy import Select, func, select
+from sqlalchemy import Integer, Select, func, select
 
-from uptier.store import rulings
+from uptier.errors import NotFoundError
+from uptier.store import rulings, texts
 from uptier.store.claims import STEP_KEY
 from uptier.store.controls import not_found
 from uptier.store.packing import read_message
@@ -16,6 +18,7 @@ from uptier_schemas.decisions import StepInput
 from uptier_schemas.memory import Recall
 from uptier_schemas.messages import AssistantMessage, Message, ToolResult, UserMessage
 from uptier_schemas.runs import (
+    Draft,
     Failure,
     ModelCall,
     Ruled,
@@ -27,6 +30,9 @@ from uptier_schemas.runs import (
 )
 
 _PREVIEW_CHARS = 500
+_SHELVED = re.compile(
+    r'\n\[Characters 0 to \d+ of \d+\. For more, call read_result with name="([\w-]+)".*\]\Z'
+)
 
 
 def summaries() -> Select[*tuple[Any, ...]]:
@@ -93,7 +99,7 @@ def _calls() -> Statement:
 @Query
 def _threads() -> Statement:
     return (
-        select(threads.c.id, threads.c.agent, threads.c.parent_id, threads.c.parent_seq)
+        select(*threads.c["id", "agent", "parent_id", "parent_seq", "session_id"])
         .join_from(runs, threads, of_run())
         .where(runs.c.id == arg("run_id"))
         .order_by(threads.c.parent_seq.nulls_first())
@@ -131,6 +137,7 @@ def report(connection: Connection, tenant: str, run_id: str) -> RunReport:
             query(connection, run_id=run_id) for query in (_calls, _threads, _messages, _notable_steps)
         )
         ruled = rulings.of_run(connection, run_id)
+        files = texts.sizes(connection, thread_rows[0].session_id, "file")
     by_place = {(row.thread_id, row.seq): read_message(row.body) for row in message_rows}
     leads = (message for (thread_id, _), message in by_place.items() if thread_id == thread_rows[0].id)
     recalls = [each.recall for each in leads if isinstance(each, UserMessage) and each.recall]
@@ -139,6 +146,7 @@ def report(connection: Connection, tenant: str, run_id: str) -> RunReport:
         calls=[ModelCall(**row._asdict(), step=step_name(row.thread, row.seq)) for row in call_rows],
         threads=_thread_reports(thread_rows, by_place, step_rows, ruled),
         recall=recalls[-1] if recalls else Recall(),
+        files=sorted(files),
         waiting_for=[
             rulings.question(row) for row in step_rows if summary[0].status == "waiting" and row.wait_reason
         ],
@@ -165,14 +173,15 @@ def _thread_reports(
                 tool=call.name,
                 arguments=call.arguments,
                 result=result.text[:_PREVIEW_CHARS] if result else None,
+                has_more=result is not None and len(result.text) > _PREVIEW_CHARS,
                 problem=result.problem if result else None,
                 thread=children.get((thread_id, seq)),
                 rulings=ruled.get((thread_id, seq), []),
             )
             uses[thread_id].append(use)
     for row in step_rows:
-        if row.state == "done" and (draft := StepInput.model_validate_json(row.input).rejected):
-            drafts[row.thread_id].append(draft)
+        if row.state == "done" and (given := StepInput.model_validate_json(row.input)).rejected:
+            drafts[row.thread_id].append(Draft(parts=given.rejected.parts, seq=row.seq, reason=given.reason))
     retrying = {row.thread_id: row.note for row in step_rows if row.state in ("queued", "running")}
     return [
         Thread(
@@ -185,3 +194,34 @@ def _thread_reports(
         )
         for id_, agent, *_ in thread_rows
     ]
+
+
+@Query
+def _message() -> Statement:
+    return select(messages.c.body).where(
+        messages.c.thread_id == arg("thread_id"),
+        messages.c.seq == arg("seq", Integer),
+        messages.c.run_id == arg("run_id"),
+    )
+
+
+def output(connection: Connection, tenant: str, run_id: str, step: str) -> str:
+    """All of a tool's result, even if the agent was shown only its first page."""
+    status(connection, tenant, run_id)  # which refuses another tenant's run
+    seq = int(digits[0]) if (digits := re.search(r"[0-9]{1,9}\Z", step)) else 0
+    for thread in _threads(connection, run_id=run_id):
+        if step_name(thread.id, seq) == step:
+            for row in _message(connection, run_id=run_id, thread_id=thread.id, seq=seq):
+                if isinstance(result := read_message(row.body), ToolResult):
+                    return _whole(connection, thread.session_id, result.text)
+    raise NotFoundError(f"Run {run_id} has no result at step {step!r}.")
+
+
+def _whole(connection: Connection, session_id: str, shown: str) -> str:
+    """The page's last line names the rest, in a fork too. A tool may only have quoted such a line."""
+    if not (shelved := _SHELVED.match(shown, max(shown.rfind("\n"), 0))):
+        return shown
+    name = shelved[1]
+    size = texts.sizes(connection, session_id, "result").get(name, 0)
+    whole = texts.read(connection, session_id, "result", name, 0, size)
+    return whole if whole and whole.startswith(shown[: shelved.start()]) else shown

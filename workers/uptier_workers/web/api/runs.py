@@ -7,7 +7,7 @@ from fastapi import APIRouter, Header, Query, Response
 from uptier.intake import MAX_JOBS
 from uptier_schemas.api import Approving, Page, Rejecting, Resumption, RunStatus, Submitted
 from uptier_schemas.routing import PlacedDecision
-from uptier_schemas.runs import Approval, Label, RunReport, RunSummary, SessionReport, Status
+from uptier_schemas.runs import Approval, Label, Output, RunReport, RunSummary, SessionReport, Status
 from uptier_workers.web.api.jobs import NewRun, NewRuns, job_of
 from uptier_workers.web.api.paging import Cursor, Limit, Place, User, page, page_of_all
 from uptier_workers.web.callers import Member
@@ -69,6 +69,12 @@ def show_status(caller: Member, run_id: str) -> RunStatus:
 def explain(caller: Member, run_id: str, limit: Limit = 100, cursor: Place = 0) -> Page[PlacedDecision]:
     """Each choice of a tier, with its probability and reason."""
     return page_of_all(caller.run(run_id).explain(), limit, cursor)
+
+
+@router.get("/runs/{run_id}/outputs/{step}")
+def show_output(caller: Member, run_id: str, step: str) -> Output:
+    """The whole result of a tool call."""
+    return Output(text=caller.run(run_id).output(step))
 
 
 @router.post("/runs/{run_id}/cancel")
