@@ -3,7 +3,7 @@ PYTHON ?= $(firstword $(foreach name,python3 python3.14 python3.13 python3.12 py
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: demo demo-review test test-rabbitmq test-live bench docs
+.PHONY: demo demo-review test test-browser test-rabbitmq test-live bench docs
 
 demo: .venv/installed examples/shop/shop.db
 	cd examples/shop && ../../$(BIN)/uptier run "Which city has the highest total order amount in the shop database?"
@@ -19,6 +19,10 @@ test: .venv/installed-dev
 	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 	@echo "RabbitMQ's tests were not run. They need the rabbitmq-server package: make test-rabbitmq"
+	@echo "The dashboard's browser tests were not run. They need the chromium package: make test-browser"
+
+test-browser: .venv/installed-dev
+	$(BIN)/pytest -m browser tests/test_dashboard_browser.py
 
 test-rabbitmq: .venv/installed-dev
 	$(BIN)/pytest -m rabbitmq tests/test_brokers.py

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Integer, Select, func, select
 
-from uptier.errors import NotFoundError
+from uptier.errors import ConflictError, NotFoundError
 from uptier.store import rulings, texts
 from uptier.store.claims import STEP_KEY
 from uptier.store.controls import not_found
@@ -99,7 +99,7 @@ def _calls() -> Statement:
 @Query
 def _threads() -> Statement:
     return (
-        select(*threads.c["id", "agent", "parent_id", "parent_seq", "session_id"])
+        select(*threads.c["id", "agent", "parent_id", "parent_seq", "session_id", "length"])
         .join_from(runs, threads, of_run())
         .where(runs.c.id == arg("run_id"))
         .order_by(threads.c.parent_seq.nulls_first())
@@ -198,10 +198,8 @@ def _thread_reports(
 
 @Query
 def _message() -> Statement:
-    return select(messages.c.body).where(
-        messages.c.thread_id == arg("thread_id"),
-        messages.c.seq == arg("seq", Integer),
-        messages.c.run_id == arg("run_id"),
+    return select(messages.c.run_id, messages.c.body).where(
+        messages.c.thread_id == arg("thread_id"), messages.c.seq == arg("seq", Integer)
     )
 
 
@@ -210,10 +208,12 @@ def output(connection: Connection, tenant: str, run_id: str, step: str) -> str:
     status(connection, tenant, run_id)  # which refuses another tenant's run
     seq = int(digits[0]) if (digits := re.search(r"[0-9]{1,9}\Z", step)) else 0
     for thread in _threads(connection, run_id=run_id):
-        if step_name(thread.id, seq) == step:
-            for row in _message(connection, run_id=run_id, thread_id=thread.id, seq=seq):
-                if isinstance(result := read_message(row.body), ToolResult):
-                    return _whole(connection, thread.session_id, result.text)
+        if step_name(thread.id, seq) != step or seq >= thread.length:
+            continue
+        if not (rows := _message(connection, thread_id=thread.id, seq=seq)):
+            raise ConflictError(f"The call of step {step} has not returned yet.")
+        if rows[0].run_id == run_id and isinstance(result := read_message(rows[0].body), ToolResult):
+            return _whole(connection, thread.session_id, result.text)
     raise NotFoundError(f"Run {run_id} has no result at step {step!r}.")
 
 

@@ -7,6 +7,7 @@ from fastapi import FastAPI
 from uptier.client import Client
 from uptier_workers.web import api, errors, monitoring
 from uptier_workers.web.gate import Gate
+from uptier_workers.web.pages import site
 from uptier_workers.web.watching import Watcher
 
 
@@ -26,5 +27,6 @@ def create_app(client: Client) -> FastAPI:
     app.state.watcher = Watcher(client)
     app.add_middleware(Gate, client=client)
     app.include_router(api.router)
+    site.install(app, client.config.web.url)
     monitoring.install(app, client)
     return app

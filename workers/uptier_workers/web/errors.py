@@ -1,4 +1,4 @@
-"""Every error has one shape: `{"error": {"code": …, "message": …}}`."""
+"""For a program, every error has one shape: `{"error": {"code": …, "message": …}}`. A person gets a page."""
 
 import time
 from typing import Any
@@ -14,6 +14,8 @@ from uptier.errors import frames_of
 from uptier_schemas.api import Refusal
 from uptier_schemas.base import storable
 from uptier_schemas.runs import Failure
+from uptier_workers.web.pages.formats import without_commands
+from uptier_workers.web.pages.rendering import error_page
 
 _STATUSES: dict[type[Exception], int] = {
     errors.UnauthorisedError: 401,
@@ -26,6 +28,7 @@ _STATUSES: dict[type[Exception], int] = {
 }
 _CODES = {status: kind.code for kind, status in _STATUSES.items()}  # type: ignore[attr-defined]
 _MAX_CHARS = 2000
+_PROGRAMS_PATHS = ("/v1", "/metrics", "/healthz", "/readyz", "/openapi.json")
 
 KINDS = (errors.UptierError, HTTPException, RequestValidationError, Exception)
 DOCUMENTED: dict[int | str, dict[str, Any]] = {
@@ -69,8 +72,16 @@ def _explain(error: RequestValidationError) -> str:
     return f"{'.'.join(map(str, place))}: {problem['msg'].removeprefix('Value error, ')}."
 
 
+def is_for_programs(path: str) -> bool:
+    return path.startswith(_PROGRAMS_PATHS)
+
+
 async def respond(request: Request, error: Exception) -> Response:
     status, failure = describe(error)
+    if not is_for_programs(request.scope["path"]):
+        failure = _failure(failure.code, without_commands(failure.message))
+        if request.headers.get("accept") != "application/json":  # as the pages' script asks
+            return error_page(request, status, failure.message)
     headers = dict(error.headers or {}) if isinstance(error, HTTPException) else {}
     if status == 401:
         headers["WWW-Authenticate"] = "Bearer"
