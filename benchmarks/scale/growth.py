@@ -88,6 +88,7 @@ class Site:
             "spending_in_seoul": lambda: client.spending(time_zone="Asia/Seoul"),
             "http_runs": lambda: http.get("/v1/runs").raise_for_status(),
             "http_spending": lambda: http.get("/v1/spending").raise_for_status(),
+            "cost_page": lambda: http.get("/costs").raise_for_status(),
         }
 
     def _admission(self):
