@@ -143,6 +143,46 @@ def test_buttons_take_the_place_of_commands(serve, visitor, world):
     assert [(each.status_code, "`uptier" in each.text) for each in refusals] == [(404, False), (422, False)]
 
 
+def test_a_call_in_doubt_is_given_its_result_once(serve, visitor, world):
+    asked = call("send_in_a_hurry", journal=str(world.journal), gate=str(world.folder / "never"))
+    web = serve(in_turn(asked, "Done."))
+    http, run = visitor(web, web.key(name="desk")), web.local.submit("Go.")
+    [question] = run.wait(60).waiting_for
+    assert texts(http.get("/approvals"), ".asking > form button") == [
+        "Run it again",
+        "It took effect…",
+        "Reject…",
+    ]
+    form = {"ruling": "answer", "text": "Sent."}
+    statuses = [http.post(f"/runs/{run.id}/calls/{question.id}", data=form).status_code for _ in range(2)]
+    [use] = run.wait(60).threads[0].tool_calls
+    assert (statuses, use.result, use.rulings[0].by.name) == ([303, 409], "Sent.", "desk")
+
+
+def test_a_review_takes_a_file_of_questions_and_its_grid_has_pages(serve, visitor, monkeypatch):
+    monkeypatch.setattr("uptier_workers.web.pages.grid._MAX_ROWS", 2)
+    web = serve(saying({}))
+    http, names = visitor(web, web.key(user="kim")), ["a.txt", "b.txt", "계약.txt"]
+    ids = [http.post("/upload/files", files={"file": (each, each.encode())}).json()["id"] for each in names]
+    questions = {"questions_file": ("질문.csv", "항목,질문\n대금,대금은 얼마인가?\n".encode("cp949"))}
+    here = http.post("/reviews", data={"files": " ".join(ids), "budget_usd": 0}, files=questions).headers[
+        "Location"
+    ]
+    review = web.local.reviews.get(here.removeprefix("/reviews/"), user="kim")
+    review.wait(60)
+    assert texts(http.get(here), ".notice button") == ["Raise the budget…"]
+    http.post(f"{here}/retry", data={"budget_usd": 1})
+    assert review.wait(60).status == "succeeded"
+
+    assert texts(http.get(here), ".grid th") == ["Document", "대금", "a.txt", "b.txt"]
+    assert texts(http.get(f"{here}?row=2"), "tbody th, .source, .pager span") == [
+        "계약.txt",
+        "계약.txt",
+        "3\N{EN DASH}3 of 3",
+    ]
+    assert http.get(f"{here}?row=3").status_code == 404
+
+
 def test_a_timeline_puts_a_draft_and_its_elevation_under_their_specialist(serve, visitor):
     specialist = in_turn(call("echo", text="hi"), "Found.")
     web = serve(

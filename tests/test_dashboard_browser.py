@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser import chromium, signed_in
+from tests.deployment import eventually
 from tests.harness import HAIKU, call, in_turn
 from tests.reviewers import found, saying
 from tests.simulator import Call, Reply
@@ -90,6 +91,7 @@ def test_calls_are_approved_edited_and_rejected_while_the_inbox_changes(browser,
     ]
     web = serve(in_turn(Reply(calls=wires), "Paid."))
     run = web.local.submit(HTML)
+    eventually(lambda: len(web.local.approvals()) == 4)
     with signed_in(browser, web, refusals=1) as page:
         page.get_by_role("link", name="Approvals").click()
         count, cards = page.locator("#nav .count"), page.locator(".asking")

@@ -64,10 +64,13 @@ async function fieldsOf(form, button) {
 }
 
 export async function send(form, button) {
-  if (form.ariaBusy || (form.matches(".asking > form") && hasJustShifted())) return;
+  if (form.ariaBusy) return;
   const problem = form.querySelector(".problem");
   [form.ariaBusy, problem.textContent] = ["true", ""];
   try {
+    if (form.matches(".asking > form") && hasJustShifted()) {
+      throw new Error("The list has just moved. Check that this is the call you mean, and press again.");
+    }
     const address = button.getAttribute("formaction") ?? form.getAttribute("action");
     const response = await post(address, await fieldsOf(form, button));
     if (!response.redirected) {
