@@ -179,3 +179,13 @@ def test_tls_goes_through_a_proxys_tunnel_which_alone_is_given_its_password(
     assert heads[0].startswith(f"CONNECT {url.removeprefix('https://')} ".encode())
     assert b64encode(b"kim:p@ss") in heads[0]
     assert "proxy-authorization" not in map(str.lower, simulator.requests[0].headers)
+
+
+def test_a_connection_with_half_a_request_on_it_is_not_used_again():
+    with socket.create_server(("127.0.0.1", 0)) as listening, ThreadPoolExecutor(1) as thread:
+        wire = Wire(f"http://127.0.0.1:{listening.getsockname()[1]}", may_use_proxy=False)
+        asked = thread.submit(wire.ask, "/", {}, bytes(50_000_000), 0.3, 10)
+        with listening.accept()[0] as connection:
+            connection.sendall(b"HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n")
+
+            assert (asked.result().status, list(wire._idle)) == (413, [])

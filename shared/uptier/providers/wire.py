@@ -24,6 +24,7 @@ from urllib3.connection import HTTPConnection, HTTPSConnection, ProxyConfig
 from urllib3.util import Url, parse_url
 
 CONNECT_SECONDS = 5
+_EXCUSE_SECONDS = 1
 _MAX_REPLY_BYTES = 100_000_000
 _READ_BYTES = 65_536
 _PORTS = {"http": 80, "https": 443}
@@ -113,9 +114,13 @@ class Wire:
         try:
             if connection.gettimeout() != idle_seconds:
                 connection.settimeout(idle_seconds)
-            with suppress(OSError):  # a server may refuse a request before it has read it, and say why
+            try:
                 connection.sendall(head.encode() + body)
-            is_reusable = response.read(connection, seconds)
+            except OSError:  # a server may refuse a request before it has read it, and say why
+                connection.settimeout(min(idle_seconds, _EXCUSE_SECONDS))
+                response.read(connection, seconds)
+            else:
+                is_reusable = response.read(connection, seconds)
         finally:
             self._idle.append(connection) if is_reusable else connection.close()
         return response
