@@ -1,10 +1,12 @@
 """Translate a provider's errors into ones that say what happens next, and name the fix."""
 
+import logging
 import re
 import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
+from urllib.parse import urlsplit
 
 from uptier.errors import (
     ContextOverflowError,
@@ -18,6 +20,7 @@ from uptier_schemas.snapshot import Tier
 
 _QUOTED_CHARS = 300
 _LONGEST_WAIT_SECONDS = 86_400
+_THIS_MACHINE = ("127.0.0.1", "::1", "localhost")
 
 _OVERFLOW = re.compile(
     r"prompt is too long|input is too long|maximum context length|exceed_context_size|context_length_exceeded"
@@ -38,6 +41,8 @@ _STATUS_OF_TYPE = {
     "accessdeniedexception": 403,
     "not_found_error": 404,
 }
+
+log = logging.getLogger("uptier")
 
 
 class AccessError(ModelError):
@@ -80,8 +85,13 @@ def from_response(
 
 
 def unreachable(tier: Tier, address: object, cause: object) -> ModelUnreachableError:
+    """A run's errors are shown to its tenant, so the address of another machine goes only to the log."""
+    where = f" at {address}"
+    if (host := urlsplit(str(address)).hostname or "") not in _THIS_MACHINE:
+        log.warning("Cannot reach tier %s at %s (%s).", tier.name, host, cause)
+        where, cause = "", re.sub(rf"\b{re.escape(host)}\b", "its host", str(cause))
     return ModelUnreachableError(
-        f"Cannot reach tier {tier.name} at {address} ({cause}). Check its base_url, and that it is up."
+        f"Cannot reach tier {tier.name}{where} ({cause}). Check its base_url, and that it is up."
     )
 
 
