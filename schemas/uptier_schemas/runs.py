@@ -16,6 +16,7 @@ from pydantic import (
     WrapValidator,
     field_validator,
 )
+from pydantic_core import from_json
 
 from uptier_schemas.base import Contract, Money, Usd, storable
 from uptier_schemas.decisions import Cap, WaitReason
@@ -29,9 +30,10 @@ T = TypeVar("T")
 
 MAX_TASK_CHARS = 1_000_000
 MAX_FILES = 100
+MAX_LABEL_CHARS = 200
 
 Status = Literal["queued", "running", "waiting", "succeeded", "failed", "cancelled"]
-Label = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00]*$")]
+Label = Annotated[str, Field(min_length=1, max_length=MAX_LABEL_CHARS, pattern=r"^[^\x00]*$")]
 
 
 def step_name(thread_id: str, seq: int) -> str:
@@ -65,9 +67,13 @@ class Task(Contract):
             return given
         try:
             schema = given if isinstance(given, dict) else TypeAdapter(given).json_schema()
-            return json.loads(json.dumps(schema, default=float, allow_nan=False, ensure_ascii=False).encode())
+            text = json.dumps(schema, default=float, allow_nan=False, ensure_ascii=False).encode()
         except (TypeError, ValueError, RecursionError, PydanticUserError):
             raise ValueError("it must be a JSON schema, or a type that pydantic can describe") from None
+        try:
+            return from_json(text)
+        except ValueError:
+            raise ValueError("it is nested too deeply") from None
 
     @field_validator("task")
     @classmethod

@@ -15,7 +15,16 @@ from uptier.documents.processes import Readers, most_readers
 from uptier.documents.uploads import Uploadable, Uploads
 from uptier.errors import ConfigError, RefusedError, unknown
 from uptier.feed import Feed
-from uptier.intake import Files, Intake, checked_limit, listed_files, parse_budget, parse_job, parse_jobs
+from uptier.intake import (
+    Files,
+    Intake,
+    checked_limit,
+    checked_moment,
+    listed_files,
+    parse_budget,
+    parse_job,
+    parse_jobs,
+)
 from uptier.keys import Keys
 from uptier.link import Link, StartStack, start_stack_in_subprocess
 from uptier.monitor import Monitor
@@ -168,7 +177,7 @@ class Client:
     def costs(self, *, user: str | None = None, since: datetime | None = None) -> Costs:
         """The ledger, summed by tier and model. A `since` without a time zone is local time."""
         return self._link.database.run(
-            spending.costs, self.tenant, user and storable(user), since and since.astimezone()
+            spending.costs, self.tenant, user and storable(user), since and checked_moment(since)
         )
 
     def spending(self, *, user: str | None = None, days: int = 30, time_zone: str = "UTC") -> Spending:

@@ -1,6 +1,7 @@
 """Check jobs against the config, and store them as runs: all of them, or none."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
 from decimal import Decimal
 from functools import cached_property, lru_cache
 from hashlib import sha256
@@ -66,6 +67,11 @@ def checked_limit(limit: int) -> int:
     if not 0 < limit <= MAX_JOBS:
         raise RefusedError(f"The limit must be from 1 to {MAX_JOBS:,}.")
     return limit
+
+
+def checked_moment(moment: datetime) -> datetime:
+    """One without a time zone is local time. One at an end of the calendar is moved to where it converts."""
+    return moment.replace(year=min(max(moment.year, 2), 9998)).astimezone()
 
 
 def parse_budget(amount: Amount | None) -> Decimal | None:
@@ -173,6 +179,9 @@ class Intake:
         path = snapshot.project and snapshot.project.path
         if self._config.uses_local_stack and path and path != self._config.path and path.exists():
             raise RefusedError(f"That session belongs to {path}. Run the command in its folder.")
+        if self._tenant != self._config.tenant:  # a grant may have been taken back since the session began
+            for name in sorted(set(snapshot.databases) - self._config.databases.keys()):
+                raise RefusedError(f"That session uses the database {name!r}, which this tenant may not.")
 
     def mend(self, snapshot: Snapshot) -> Snapshot:
         """For retrying a failed run: take up the current databases, and tiers that have kept their names."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from uptier.client import Client
 from uptier.errors import ConfigError, ForbiddenError
-from uptier.intake import checked_limit, parse_budget, parse_jobs
+from uptier.intake import checked_limit, checked_moment, parse_budget, parse_jobs
 from uptier.remote.jobs import bodies_of
 from uptier.remote.run import RemoteRun
 from uptier.remote.server import Server, path
@@ -76,7 +76,7 @@ class RemoteClient(Client):
         return list(self._server.pages(Approval, "approvals", checked_limit(limit), user=user, cursor=after))
 
     def costs(self, *, user: str | None = None, since: datetime | None = None) -> Costs:
-        return self._server.get(Costs, "costs", user=user, since=since and since.astimezone().isoformat())
+        return self._server.get(Costs, "costs", user=user, since=since and checked_moment(since).isoformat())
 
     def spending(self, *, user: str | None = None, days: int = 30, time_zone: str = "UTC") -> Spending:
         return self._server.get(Spending, "spending", user=user, days=days, time_zone=time_zone)

@@ -40,6 +40,10 @@ def check_schema(text: str) -> None:
         raise RefusedError(f"The answer's schema is not valid: {_fault(error)}") from None
     except Unresolvable as error:
         raise RefusedError(f"The answer's schema refers to {error.ref}, which is not a part of it.") from None
+    except (TypeError, AttributeError, OverflowError):  # what jsonschema does not check before it uses it
+        raise RefusedError(
+            "The answer's schema is not valid: check its $schema, $id, $ref, $defs and patterns."
+        ) from None
 
 
 def _references(schema: Any) -> Iterator[str]:
