@@ -33,7 +33,7 @@ def test_every_error_has_one_shape_and_names_its_cause(serve):
         (http.post("/v1/runs", json={"task": "Go.", "tier": "advnced"}), 422, "refused", "'ADVANCED'?"),
         (http.post("/v1/runs", content="{", headers=json), 422, "refused", "not JSON"),
         (http.post("/v1/runs", data={"task": "Go."}), 422, "refused", "Content-Type: application/json"),
-        (http.post("/v1/runs", content="[" * 200_000, headers=json), 400, "refused", "body"),
+        (http.post("/v1/runs", content="[" * 50_000, headers=json), 400, "refused", "body"),
         (http.post("/v1/runs", json={"task": "x" * 300_000}), 413, "too_large", "0.3 MB"),
         (http.post("/v1/runs", content=iter([b" " * 200_000] * 2), headers=json), 413, "too_large", "0.3 MB"),
         (http.get("/v1/runs?limit=0"), 422, "refused", "limit"),

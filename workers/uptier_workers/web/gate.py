@@ -7,18 +7,18 @@ from functools import lru_cache
 from anyio import to_thread
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from uptier.client import Client
 from uptier.errors import TooManyError, UnauthorisedError, UptierError
 from uptier_schemas.keys import Key
 from uptier_workers.web.callers import Caller
 from uptier_workers.web.errors import respond
+from uptier_workers.web.sizes import limited
 
 COOKIE = "uptier"
 
 _BEARER_PATHS = ("/v1/", "/metrics")
-_UPLOAD_PATHS = ("/v1/files", "/upload/")
 _STRANGERS_BYTES = 10_000  # enough to sign in
 
 
@@ -39,7 +39,7 @@ class Gate:
             if key := await self._key_of(request):
                 self._count(key)
                 request.state.caller = Caller(key, self._client_of(key.tenant))
-            receive = _limited(request, receive, self._max_bytes(request) if key else _STRANGERS_BYTES)
+            receive = limited(request, receive, self._max_bytes(request) if key else _STRANGERS_BYTES)
         except (UptierError, HTTPException) as error:
             return await (await respond(request, error))(scope, receive, send)
         return await self._app(scope, receive, send)
@@ -64,22 +64,5 @@ class Gate:
             raise TooManyError(f"A key may make {limit:,} requests in a minute. Ask again in the next.")
 
     def _max_bytes(self, request: Request) -> int:
-        is_upload = request.scope["path"].startswith(_UPLOAD_PATHS)
+        is_upload = (path := request.scope["path"]) == "/v1/files" or path.startswith("/upload/")
         return int(1e6 * (self._settings.max_upload_mb if is_upload else self._settings.max_body_mb))
-
-
-def _limited(request: Request, receive: Receive, max_bytes: int) -> Receive:
-    received = 0
-
-    def check(size: int) -> None:
-        if size > max_bytes:  # FastAPI would take any other kind of error for a malformed body
-            raise HTTPException(413, f"The request is over the limit of {max_bytes / 1e6:g} MB.")
-
-    async def counting() -> Message:
-        nonlocal received
-        message = await receive()
-        check(received := received + len(message.get("body", b"")))
-        return message
-
-    check(int(request.headers.get("content-length", 0)))
-    return counting

@@ -1,7 +1,9 @@
 """Long-term memory. A service key that names no user means the tenant's knowledge base."""
 
+from functools import partial
 from typing import Annotated
 
+from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Query
 
 from uptier.errors import RefusedError
@@ -11,6 +13,9 @@ from uptier_workers.web.api.paging import Limit, Place, User, page_of_all
 from uptier_workers.web.callers import Member, Service
 
 router = APIRouter(tags=["Memory"])
+
+# Those that wait for the memory worker must not hold the threads that serve every other request.
+_SEARCHING, _REINDEXING = CapacityLimiter(32), CapacityLimiter(4)
 
 
 @router.post("/memories", status_code=201)
@@ -35,16 +40,18 @@ def list_facts(
 
 
 @router.post("/memories/search")
-def search_facts(caller: Member, asked: Search) -> Page[Fact]:
+async def search_facts(caller: Member, asked: Search) -> Page[Fact]:
     """The user's and the knowledge base's facts that bear on a query, the best first."""
-    found = caller.client.memory.search(asked.query, user=caller.user(asked.user), limit=asked.limit)
-    return Page(items=found, next=None)
+    search = partial(
+        caller.client.memory.search, asked.query, user=caller.user(asked.user), limit=asked.limit
+    )
+    return Page(items=await to_thread.run_sync(search, limiter=_SEARCHING), next=None)
 
 
 @router.post("/memories/reindex")
-def reindex(caller: Service) -> Count:
+async def reindex(caller: Service) -> Count:
     """Embed all of the tenant's facts again."""
-    return Count(count=caller.client.memory.reindex())
+    return Count(count=await to_thread.run_sync(caller.client.memory.reindex, limiter=_REINDEXING))
 
 
 @router.delete("/memories/{fact_id}")

@@ -1,16 +1,18 @@
 """Runs, their sessions, and the calls that wait for a person."""
 
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Response
 
 from uptier.intake import MAX_JOBS
+from uptier.run import Run
 from uptier_schemas.api import Approving, Page, Rejecting, Resumption, RunStatus, Submitted
 from uptier_schemas.routing import PlacedDecision
 from uptier_schemas.runs import Approval, Label, Output, RunReport, RunSummary, SessionReport, Status
 from uptier_workers.web.api.jobs import NewRun, NewRuns, job_of
 from uptier_workers.web.api.paging import Cursor, Limit, Place, User, page, page_of_all
-from uptier_workers.web.callers import Member
+from uptier_workers.web.callers import Caller, Member
 
 router = APIRouter(tags=["Runs"])
 
@@ -25,6 +27,8 @@ def submit(
     idempotency_key: Annotated[Label | None, Header(description="The same key gives the same run.")] = None,
 ) -> RunReport:
     """Store a task, and return at once."""
+    with suppress(UnicodeError):  # a header is read as Latin-1, but curl sends UTF-8
+        idempotency_key = idempotency_key and idempotency_key.encode("latin-1").decode()
     [run] = caller.client.submit_many([job_of(caller, asked, idempotency_key)])
     response.headers["Location"] = f"/v1/runs/{run.id}"
     return run.show()
@@ -88,14 +92,24 @@ def cancel(caller: Member, run_id: str) -> RunReport:
 def retry(caller: Member, run_id: str, how: Resumption = _AS_IT_WAS) -> RunReport:
     """Go on from where it stopped, or from an earlier step. Returns the run that goes on."""
     caller.check_terms(how.budget_usd, caller.client.config.caps.budget_usd)
-    return caller.run(run_id).retry(**dict(how)).show()
+    run = caller.run(run_id) if how.from_step is None else _to_fork(caller, run_id, how)
+    return run.retry(**dict(how)).show()
 
 
 @router.post("/runs/{run_id}/fork", status_code=201)
 def fork(caller: Member, run_id: str, how: Resumption = _AS_IT_WAS) -> RunReport:
     """Start a new run from one of its steps."""
-    caller.check_terms(how.budget_usd, caller.client.config.caps.budget_usd)
-    return caller.run(run_id).fork(**dict(how)).show()
+    return _to_fork(caller, run_id, how).fork(**dict(how)).show()
+
+
+def _to_fork(caller: Caller, run_id: str, how: Resumption) -> Run:
+    """A fork inherits a priority and a whole new budget, which a service may have set above a user's."""
+    run = caller.run(run_id)
+    if caller.key.user is not None:
+        was = run.show()
+        budget_usd = was.budget_usd if how.budget_usd is None else how.budget_usd
+        caller.check_terms(budget_usd, caller.client.config.caps.budget_usd, was.priority)
+    return run
 
 
 @router.get("/sessions/{name:path}", tags=["Sessions"])
