@@ -5,16 +5,19 @@ import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from io import BytesIO
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.deployment import eventually
-from uptier.errors import ForbiddenError, RefusedError
+from uptier import intake
+from uptier.errors import ForbiddenError, RefusedError, TooLargeError
 from uptier.ladder import build_ladder
 from uptier.memory.controls import MemoryControls
 from uptier.providers import failures
+from uptier.store.database import connect
 from uptier_workers.web.sizes import Values
 
 JSON = {"Content-Type": "application/json"}
@@ -156,3 +159,28 @@ def test_a_runs_error_does_not_give_away_the_address_of_a_model_server(world):
 
     assert str(far).startswith("Cannot reach tier STANDARD (not valid for 'its host').")
     assert "at http://127.0.0.1:8000/v1 (refused)" in str(near)
+
+
+def test_submissions_that_wait_behind_a_batch_hold_up_no_other_tenant(serve, world):
+    web = serve()
+    http, other = web.http(), web.http(tenant=f"{world.tenant}-2")
+    waiting = "SELECT 1 FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = current_database()"
+
+    with ThreadPoolExecutor(12) as threads, connect(world.deployment.database_url) as batch:
+        batch.execute("SELECT pg_advisory_lock(hashtextextended(%s, 0))", [world.tenant])
+        jobs = [{"task": "Go.", "key": f"k{each}"} for each in range(12)]
+        asked = [threads.submit(http.post, "/v1/runs", json=each) for each in jobs]
+        eventually(lambda: len(world.sql(waiting)) >= 4)
+        assert [other.get("/v1/runs").status_code for _ in range(10)] == [200] * 10
+        assert not any(each.done() for each in asked)
+    assert {each.result().status_code for each in asked} == {201}
+
+
+def test_naming_an_upload_many_times_meets_a_limit(serve, monkeypatch):
+    monkeypatch.setattr(intake, "MAX_UPLOADED_CHARS", 1000)
+    client = serve().client()
+    upload = client.upload(BytesIO(b"word " * 80), name="a.txt")
+
+    with pytest.raises(TooLargeError, match="1,000 characters"):
+        client.submit("Go.", files=[upload] * 3)
+    assert client.submit("Go.", files=[upload] * 2).wait(60).status == "succeeded"

@@ -15,7 +15,7 @@ from pydantic_core import to_json
 from uptier.config import explain
 from uptier.documents.attachments import read_attachment
 from uptier.documents.uploads import read_upload
-from uptier.errors import RefusedError, unknown
+from uptier.errors import RefusedError, TooLargeError, unknown
 from uptier.files import check_readable, read_jobs
 from uptier.ladder import build_ladder
 from uptier.routing.policy import Standing
@@ -33,6 +33,7 @@ from uptier_schemas.runs import Job
 from uptier_schemas.snapshot import Snapshot, Tier
 
 MAX_JOBS = 100_000
+MAX_UPLOADED_CHARS = 100_000_000  # naming an upload costs a caller nothing, and a server its whole text
 _BATCH_JOBS = 1000
 _BATCH_CHARS = 20_000_000
 
@@ -158,11 +159,17 @@ class Intake:
 
     def attachments(self, connection: Connection, job: Job) -> list[tuple[str, str]]:
         """The name and text of each of its files."""
-        owner = Owner(self._tenant, job.user or "")
-        return [
-            read_upload(connection, owner, each) if isinstance(each, Upload) else read_attachment(each)
-            for each in job.files
-        ]
+        owner, found, uploaded_chars = Owner(self._tenant, job.user or ""), [], 0
+        for each in job.files:
+            if not isinstance(each, Upload):
+                found.append(read_attachment(each))
+                continue
+            found.append(read_upload(connection, owner, each))
+            if (uploaded_chars := uploaded_chars + len(found[-1][1])) > MAX_UPLOADED_CHARS:
+                raise TooLargeError(
+                    f"A job's uploads may hold {MAX_UPLOADED_CHARS:,} characters. Use a review for more."
+                )
+        return found
 
     def snapshot_for(self, job: Job) -> Snapshot:
         if isinstance(job, Order) and job.snapshot:

@@ -1,7 +1,11 @@
 """What a remote caller may submit, and the job that is made of it."""
 
+from collections import defaultdict
+from collections.abc import AsyncIterator
 from itertools import islice
 
+from anyio import Semaphore
+from fastapi import Depends
 from pydantic import Field, model_validator
 
 from uptier.errors import RefusedError
@@ -9,9 +13,12 @@ from uptier.intake import MAX_JOBS, parse_job
 from uptier_schemas.api import Body
 from uptier_schemas.documents import Upload
 from uptier_schemas.runs import MAX_FILES, MAX_LABEL_CHARS, Job, Label, Task
-from uptier_workers.web.callers import Caller
+from uptier_workers.web.callers import Caller, Member
 
 _MAX_FIELDS = 100
+_SUBMISSIONS_AT_ONCE = 4  # of each tenant: half of the connections
+
+_submitting = defaultdict[str, Semaphore](lambda: Semaphore(_SUBMISSIONS_AT_ONCE))
 
 
 class NewRun(Task, Body):
@@ -29,6 +36,15 @@ class NewRun(Task, Body):
 
 class NewRuns(Body):
     jobs: list[NewRun] = Field(max_length=MAX_JOBS, fail_fast=True)
+
+
+async def _take_turn(caller: Member) -> AsyncIterator[None]:
+    async with _submitting[caller.key.tenant]:
+        yield
+
+
+IN_TURN = Depends(_take_turn, scope="function")
+"""Behind a large batch, a tenant's other submissions would each wait with a thread and a connection."""
 
 
 def job_of(caller: Caller, asked: NewRun, key: str | None = None) -> Job:

@@ -10,7 +10,7 @@ from uptier.run import Run
 from uptier_schemas.api import Approving, Page, Rejecting, Resumption, RunStatus, Submitted
 from uptier_schemas.routing import PlacedDecision
 from uptier_schemas.runs import Approval, Label, Output, RunReport, RunSummary, SessionReport, Status
-from uptier_workers.web.api.jobs import NewRun, NewRuns, job_of
+from uptier_workers.web.api.jobs import IN_TURN, NewRun, NewRuns, job_of
 from uptier_workers.web.api.paging import Cursor, Limit, Place, User, page, page_of_all
 from uptier_workers.web.callers import Caller, Member
 
@@ -19,7 +19,7 @@ router = APIRouter(tags=["Runs"])
 _AS_IT_WAS = Resumption()
 
 
-@router.post("/runs", status_code=201)
+@router.post("/runs", status_code=201, dependencies=[IN_TURN])
 def submit(
     caller: Member,
     asked: NewRun,
@@ -34,7 +34,12 @@ def submit(
     return run.show()
 
 
-@router.post("/batches", status_code=201, description=f"Store all of up to {MAX_JOBS:,} jobs, or none.")
+@router.post(
+    "/batches",
+    status_code=201,
+    dependencies=[IN_TURN],
+    description=f"Store all of up to {MAX_JOBS:,} jobs, or none.",
+)
 def submit_many(caller: Member, asked: NewRuns) -> Submitted:
     runs = caller.client.submit_many(job_of(caller, each) for each in asked.jobs)
     return Submitted(ids=[each.id for each in runs])
