@@ -1,8 +1,9 @@
 """The bodies of the HTTP API that are no part of the rest of the library."""
 
+from itertools import islice
 from typing import Annotated, Any, Generic, TypeVar
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_validator
 
 from uptier_schemas.base import Contract, Usd
 from uptier_schemas.memory import MAX_DAYS, Effect, Fact, Kind
@@ -11,6 +12,7 @@ from uptier_schemas.runs import Failure, Label, Status
 T = TypeVar("T")
 
 MAX_PAGE = 1000
+_MAX_FIELDS = 100
 
 Text = Annotated[str, Field(max_length=1_000_000)]
 
@@ -19,6 +21,13 @@ class Body(Contract):
     """Of a request."""
 
     model_config = ConfigDict(defer_build=False)  # FastAPI warns if it is built only when a request comes
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_few_fields(cls, given: object) -> object:
+        if isinstance(given, dict) and len(given) > _MAX_FIELDS:  # each would have an error of its own
+            return dict(islice(given.items(), _MAX_FIELDS))
+        return given
 
 
 class Page(Contract, Generic[T]):

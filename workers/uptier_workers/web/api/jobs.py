@@ -2,11 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import AsyncIterator
-from itertools import islice
 
 from anyio import Semaphore
 from fastapi import Depends
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from uptier.errors import RefusedError
 from uptier.intake import MAX_JOBS, parse_job
@@ -15,7 +14,6 @@ from uptier_schemas.documents import Upload
 from uptier_schemas.runs import MAX_FILES, MAX_LABEL_CHARS, Job, Label, Task
 from uptier_workers.web.callers import Caller, Member
 
-_MAX_FIELDS = 100
 _SUBMISSIONS_AT_ONCE = 4  # of each tenant: half of the connections
 
 _submitting = defaultdict[str, Semaphore](lambda: Semaphore(_SUBMISSIONS_AT_ONCE))
@@ -25,13 +23,6 @@ class NewRun(Task, Body):
     """Its files are uploads. It has no field that could name a path on the server."""
 
     files: list[Label] = Field([], max_length=MAX_FILES, description="The ids of that user's uploads.")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _has_few_fields(cls, given: object) -> object:
-        if isinstance(given, dict) and len(given) > _MAX_FIELDS:  # each would have an error of its own
-            return dict(islice(given.items(), _MAX_FIELDS))
-        return given
 
 
 class NewRuns(Body):
