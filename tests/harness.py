@@ -4,10 +4,12 @@ import json
 import secrets
 import subprocess
 import sys
+from contextlib import suppress
 
 from tests.deployment import write_toml
 from tests.simulator import Call, Reply
 from uptier import Client
+from uptier.errors import ConflictError
 from uptier.store.packing import unpack
 
 HAIKU, SONNET, OPUS = "claude-haiku-5-5", "claude-sonnet-5-6", "claude-opus-5-6"
@@ -55,7 +57,8 @@ class World:
         for client in self._clients:
             for summary in client.runs(limit=10_000):
                 if summary.finished_at is None:
-                    client.run(summary.id).cancel()
+                    with suppress(ConflictError):  # it has just ended
+                        client.run(summary.id).cancel()
             client.close()
         logs = self.deployment.logs()
         assert [

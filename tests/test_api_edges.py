@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from tests.deployment import eventually
 from uptier import intake
+from uptier.documents.uploads import Uploads
 from uptier.errors import ForbiddenError, RefusedError, TooLargeError
 from uptier.ladder import build_ladder
 from uptier.memory.controls import MemoryControls
@@ -184,3 +185,25 @@ def test_naming_an_upload_many_times_meets_a_limit(serve, monkeypatch):
     with pytest.raises(TooLargeError, match="1,000 characters"):
         client.submit("Go.", files=[upload] * 3)
     assert client.submit("Go.", files=[upload] * 2).wait(60).status == "succeeded"
+
+
+def test_slow_uploads_hold_up_no_other_tenant(serve, world, monkeypatch):
+    web, waiting, read, add = serve(), [], threading.Event(), Uploads.add
+    http, other = web.http(), web.http(tenant=f"{world.tenant}-2")
+
+    def slow_add(self, file, *, name, user):
+        if name == "scan.txt":
+            waiting.append(1)
+            read.wait(30)
+        return add(self, file, name=name, user=user)
+
+    monkeypatch.setattr(Uploads, "add", slow_add)
+    with ThreadPoolExecutor(20) as threads:
+        asked = [
+            threads.submit(http.post, "/v1/files", files={"file": ("scan.txt", b"a")}) for _ in range(20)
+        ]
+        eventually(lambda: len(waiting) >= 8)
+        assert other.post("/v1/files", files={"file": ("note.txt", b"a")}).status_code == 201
+        assert len(waiting) == 8
+        read.set()
+    assert {each.result().status_code for each in asked} == {201}

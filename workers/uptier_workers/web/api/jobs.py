@@ -1,10 +1,5 @@
 """What a remote caller may submit, and the job that is made of it."""
 
-from collections import defaultdict
-from collections.abc import AsyncIterator
-
-from anyio import Semaphore
-from fastapi import Depends
 from pydantic import Field
 
 from uptier.errors import RefusedError
@@ -12,11 +7,7 @@ from uptier.intake import MAX_JOBS, parse_job
 from uptier_schemas.api import Body
 from uptier_schemas.documents import Upload
 from uptier_schemas.runs import MAX_FILES, MAX_LABEL_CHARS, Job, Label, Task
-from uptier_workers.web.callers import Caller, Member
-
-_SUBMISSIONS_AT_ONCE = 4  # of each tenant: half of the connections
-
-_submitting = defaultdict[str, Semaphore](lambda: Semaphore(_SUBMISSIONS_AT_ONCE))
+from uptier_workers.web.callers import Caller
 
 
 class NewRun(Task, Body):
@@ -27,15 +18,6 @@ class NewRun(Task, Body):
 
 class NewRuns(Body):
     jobs: list[NewRun] = Field(max_length=MAX_JOBS, fail_fast=True)
-
-
-async def _take_turn(caller: Member) -> AsyncIterator[None]:
-    async with _submitting[caller.key.tenant]:
-        yield
-
-
-IN_TURN = Depends(_take_turn, scope="function")
-"""Behind a large batch, a tenant's other submissions would each wait with a thread and a connection."""
 
 
 def job_of(caller: Caller, asked: NewRun, key: str | None = None) -> Job:
