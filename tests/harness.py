@@ -9,10 +9,12 @@ from contextlib import suppress
 from tests.deployment import write_toml
 from tests.simulator import Call, Reply
 from uptier import Client
-from uptier.errors import ConflictError
+from uptier.errors import RefusedError
 from uptier.store.packing import unpack
 
 HAIKU, SONNET, OPUS = "claude-haiku-5-5", "claude-sonnet-5-6", "claude-opus-5-6"
+_UNFINISHED = """SELECT id FROM runs WHERE tenant = %s AND finished_at IS NULL
+    AND purpose IN ('work', 'eval', 'review') ORDER BY number DESC"""
 
 
 def call(name, /, **arguments):
@@ -38,6 +40,10 @@ def team(supervisor, specialist):
     return lambda request: (supervisor if is_supervisor(request) else specialist)(request)
 
 
+def runs_of_reviews(client):
+    return [run for review in client.reviews.latest() for run in client.runs(review=review.id)]
+
+
 def tiers_and_reasons(report):
     return [(each.tier, each.reason) for each in report.calls]
 
@@ -55,10 +61,9 @@ class World:
 
     def __exit__(self, *_):
         for client in self._clients:
-            for summary in client.runs(limit=10_000):
-                if summary.finished_at is None:
-                    with suppress(ConflictError):  # it has just ended
-                        client.run(summary.id).cancel()
+            for (run_id,) in self.sql(_UNFINISHED, client.tenant):
+                with suppress(RefusedError):  # it has just ended
+                    client.run(run_id).cancel()
             client.close()
         logs = self.deployment.logs()
         assert [

@@ -1,7 +1,7 @@
 """Reviews through Message Batches."""
 
 from tests.deployment import eventually
-from tests.harness import HAIKU, SONNET
+from tests.harness import HAIKU, SONNET, runs_of_reviews
 from tests.reviewers import by_model, found, honest, saying
 from tests.simulator import Fault
 from tests.test_review import QUESTIONS, RIGHT, cells_of, many, write
@@ -36,11 +36,11 @@ def test_cancelling_stops_the_batch_and_releases_what_was_reserved(world):
     client = world.client(honest(RIGHT))
     review = client.review(write(world), QUESTIONS, economy=True)
     eventually(lambda: world.sim.batches.all)
-    assert client.runs()[0].cost_usd > review.progress().cost_usd == 0
+    assert runs_of_reviews(client)[0].cost_usd > review.progress().cost_usd == 0
 
     review.cancel()
 
-    eventually(lambda: client.runs()[0].cost_usd == 0)
+    eventually(lambda: runs_of_reviews(client)[0].cost_usd == 0)
     assert [each.is_cancelled for each in world.sim.batches.all.values()] == [True]
 
 

@@ -99,7 +99,7 @@ def test_nothing_of_a_user_is_left_and_nobody_else_is_touched(world):
         *("schedule_files", "reviews", "review_files", "documents", "cells"),
     }
     assert tables_with(world, user) >= {"calls", "steps", "threads", "readings", "owners"}
-    before, cost_usd = messages_with(world, spared), client.costs().cost_usd
+    before, calls = messages_with(world, spared), count(world, "calls")
 
     counts = client.erase(user)
     dropped = f"{hanging[0].id}.*step dropped"
@@ -117,7 +117,9 @@ def test_nothing_of_a_user_is_left_and_nobody_else_is_touched(world):
         "facts": 2,
     }
     assert counts["errands"] > 0 and counts["runs"] == counts["sessions"] + 1
-    assert (messages_with(world, spared), client.costs().cost_usd) == (before, cost_usd)
+    assert (messages_with(world, spared), count(world, "calls")) == (before, calls)
+    ledger = "SELECT sum(cost_usd) FROM calls WHERE tenant = %s"  # the batch may have been settled meanwhile
+    assert world.sql(ledger, world.tenant) == [(client.costs().cost_usd,)]
     assert [each.text for each in client.memory.list(user="lee")] == [f"I like {spared}"]
     assert not any(client.erase(user).values())
 
@@ -236,4 +238,4 @@ def test_beat_applies_retention_only_if_it_is_set(own_world):
 
     world.deployment.start("worker", "beat")
 
-    eventually(lambda: client.runs() == [])
+    eventually(lambda: count(world, "runs") == 0)

@@ -67,8 +67,7 @@ def test_what_a_released_format_holds_opens_whole_and_its_unfinished_runs_finish
     eventually(lambda: "worker started" in world.deployment.logs())
 
     assert {row["status"] for row in tables["runs"]} >= {"succeeded", "running", "queued"}
-    for row in tables["runs"]:
-        report = client.run(row["id"]).wait(60)
+    for row, report in [(row, client.run(row["id"]).wait(60)) for row in tables["runs"]]:
         assert (report.task, report.answer) == (row["task"], "Done.")
         assert {each["id"] for each in tables["calls"] if each["run_id"] == row["id"]} <= {
             each.id for each in report.calls

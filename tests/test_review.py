@@ -9,7 +9,7 @@ import openpyxl
 import pytest
 
 from tests.deployment import eventually
-from tests.harness import HAIKU, SONNET
+from tests.harness import HAIKU, SONNET, runs_of_reviews
 from tests.reviewers import ABSENT, asked, by_model, found, honest, reply, saying
 from tests.simulator import Fault, Model, Reply
 from uptier.errors import NotFoundError, RefusedError
@@ -65,7 +65,7 @@ def test_each_cell_has_a_value_a_checked_quote_its_clause_and_its_tier(world):
     assert (FEE in quote.text, quote.clause, CONTRACT[quote.start : quote.end]) == (True, "1", quote.text)
     assert review.show().cost_usd == client.costs().cost_usd == world.sim.bill() > 0
     assert client.costs().baseline_usd == 20 * world.sim.bill()
-    world.assert_sound(client.run(client.runs()[0].id).show())
+    world.assert_sound(client.run(runs_of_reviews(client)[0].id).show())
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,8 @@ def test_a_doubt_goes_one_tier_up_alone_and_is_flagged_if_it_stays(world, name, 
     assert (flagged.status, flagged.value, flagged.tier) == (flag, None, "ADVANCED")
     assert all(quote.text in CONTRACT for quote in flagged.quotes)
     assert [questions for model, questions in sent(world) if model == SONNET] == [[name]] * 2
-    calls = client.run(client.runs()[0].id).show().calls
+    assert client.runs() == []
+    calls = client.run(runs_of_reviews(client)[0].id).show().calls
     assert [(each.tier, each.reason) for each in calls] == [("STANDARD", "lowest tier"), ("ADVANCED", reason)]
 
 
@@ -305,7 +306,7 @@ def test_local_only_work_is_flagged_rather_than_sent_to_a_hosted_tier(world):
         "not present",
     ]
     assert [each.model for each in world.sim.requests] == ["gemma"] * 4
-    assert client.runs()[0].wanted_higher
+    assert runs_of_reviews(client)[0].wanted_higher
     with pytest.raises(RefusedError, match="Message Batches"):
         client.review(write(world), QUESTIONS, local_only=True, economy=True)
 

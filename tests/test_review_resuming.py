@@ -7,7 +7,7 @@ import openpyxl
 import pytest
 
 from tests.deployment import eventually
-from tests.harness import HAIKU
+from tests.harness import HAIKU, runs_of_reviews
 from tests.reviewers import asked, honest
 from tests.simulator import Fault, Model
 from tests.test_review import CONTRACT, FILLER, QUESTIONS, RIGHT, cells_of, many, sent, write
@@ -45,7 +45,7 @@ def test_a_failed_file_says_why_in_its_row_and_is_not_sent_again_once_it_is_repl
     cells_of(client.review(write(world, c1=CONTRACT), QUESTIONS))
 
     assert [row.problem for row in review.rows()] == [None, None]
-    assert sorted(each.status for each in client.runs()) == ["failed", "succeeded", "succeeded"]
+    assert sorted(each.status for each in runs_of_reviews(client)) == ["failed", "succeeded", "succeeded"]
     assert len(sent(world)) == 3
 
 
@@ -102,7 +102,9 @@ def test_a_long_reading_takes_ever_more_lookups_at_a_time(world):
 
     cells_of(client.review(write(world, a=FILLER * 2400), QUESTIONS[3:]))
 
-    [lead] = (each.id for each in client.run(client.runs()[0].id).show().threads if each.agent == "review")
+    [lead] = (
+        each.id for each in client.run(runs_of_reviews(client)[0].id).show().threads if each.agent == "review"
+    )
     bodies = (
         json.loads(unpack(row.body))
         for row in world.sql("SELECT body FROM messages WHERE thread_id = %s", lead)

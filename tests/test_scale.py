@@ -19,7 +19,7 @@ def test_every_choice_of_filters_pages_through_the_same_runs_as_a_plain_search(o
     ]
     with client._link.database._pool.borrow() as connection:
         for job, run in zip(jobs, client.submit_many(jobs), strict=True):
-            status, purpose = chance.choice(get_args(Status)), chance.choice(["work", "review", "label"])
+            status, purpose = chance.choice(get_args(Status)), chance.choice(["work", "eval", "label"])
             connection.execute(
                 "UPDATE runs SET status = %s, purpose = %s, finished_at = %s WHERE id = %s",
                 (status, purpose, "now" if status in ("succeeded", "failed", "cancelled") else None, run.id),
@@ -64,7 +64,7 @@ def test_a_failed_runs_other_steps_leave_the_sweepers_way_and_go_on_at_a_retry(w
     has_failed.set()
     eventually(lambda: kinds("due_at IS NOT NULL") == ["execute", "route"])
     world.sql("UPDATE runs SET finished_at = finished_at - interval '1 h' WHERE id = %s", run.id)
-    eventually(lambda: kinds("state = 'waiting'") == ["decide", "execute"])
+    eventually(lambda: kinds("state = 'waiting'") == ["decide", "execute", "route"])
 
     run.retry()
 

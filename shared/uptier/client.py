@@ -140,13 +140,17 @@ class Client:
         status: Status | None = None,
         user: str | None = None,
         session: str | None = None,
+        review: str | None = None,
         before: str | None = None,
         limit: int = 20,
     ) -> list[RunSummary]:
-        """The latest runs, or those `before` a run, newest first. A `session` is one of that `user`."""
+        """The latest runs, or those `before` a run, newest first. A `session` is one of that `user`.
+
+        The runs of a review, one for each document, are listed only if it is named.
+        """
         if status and status not in get_args(Status):
             raise RefusedError(unknown("status", status, get_args(Status)))
-        user, session, before = (each and storable(each) for each in (user, session, before))
+        user, session, review, before = (each and storable(each) for each in (user, session, review, before))
         return self._link.database.run(
             listings.latest,
             self.tenant,
@@ -154,6 +158,7 @@ class Client:
             status=status or None,
             user=user,
             session=session,
+            review=review,
             before=before,
         )
 

@@ -61,10 +61,11 @@ class RemoteClient(Client):
         status: Status | None = None,
         user: str | None = None,
         session: str | None = None,
+        review: str | None = None,
         before: str | None = None,
         limit: int = 20,
     ) -> list[RunSummary]:
-        which = {"status": status, "user": user, "session": session, "cursor": before}
+        which = {"status": status, "user": user, "session": session, "review": review, "cursor": before}
         return list(self._server.pages(RunSummary, "runs", checked_limit(limit), **which))
 
     def session(self, name: str, *, user: str | None = None) -> SessionReport:

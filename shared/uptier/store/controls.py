@@ -92,7 +92,9 @@ def waking(condition: Any) -> Update:
 def _wake_stopped() -> Update:
     stopped = (steps.c.run_id == arg("run_id")) & steps.c.wait_reason.in_(["budget", "failed"])
     # A route that gave up on a draft or an overflow starts afresh, so that the model is asked again.
-    return waking(stopped).values(input=case((steps.c.kind != "route", steps.c.input))).returning(steps.c.seq)
+    # One that was only set aside has no note.
+    is_kept = (steps.c.kind != "route") | steps.c.note.is_(None)
+    return waking(stopped).values(input=case((is_kept, steps.c.input))).returning(steps.c.seq)
 
 
 @Query

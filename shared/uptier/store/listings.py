@@ -25,12 +25,12 @@ def _is_the_session() -> ColumnElement[bool]:
 
 
 def newest(statuses: Iterable[Any], *conditions: ColumnElement[bool]) -> Subquery:
-    """The ids of the tenant's latest runs that are not errands, as many as the argument `limit`.
+    """The ids of the tenant's latest jobs and cases, as many as the argument `limit`.
 
     Each status is read from its own stretch of an index, so no run is passed over on the way.
     """
     listed = select(*runs.c["id", "number"]).where(
-        runs.c.tenant == arg("tenant"), runs.c.purpose.not_in(ERRANDS), *conditions
+        runs.c.tenant == arg("tenant"), runs.c.purpose.in_(["work", "eval"]), *conditions
     )
     ordered = listed.order_by(runs.c.number.desc()).limit(arg("limit", Integer))
     found = union_all(*(ordered.where(runs.c.status == each) for each in statuses)).subquery()
@@ -47,13 +47,15 @@ def _latest(*filters: str) -> Query:
         its_id = select(sessions.c.id).where(_is_the_session()).correlate(None)
         conditions = {
             "status": runs.c.status == arg("status"),
-            "user": runs.c.user_id == arg("user"),
+            # In a session, it is hidden from the planner, which might go through all of the user's runs.
+            "user": (runs.c.user_id.concat("") if "session" in filters else runs.c.user_id) == arg("user"),
             "session": runs.c.session_id == its_id.scalar_subquery(),
+            "review": runs.c.review_id == arg("review"),
             "before": runs.c.number < its_number.scalar_subquery(),
         }
-        if "session" in filters:  # which implies the user
+        if {"session", "review"} & set(filters):  # which have indexes of their own
             chosen = reports.summaries().where(
-                runs.c.purpose.not_in(ERRANDS), *(conditions[name] for name in filters if name != "user")
+                runs.c.purpose.not_in(ERRANDS), *(conditions[name] for name in filters)
             )
             return chosen.order_by(runs.c.number.desc()).limit(arg("limit", Integer))
         statuses = [arg("status")] if "status" in filters else get_args(Status)
@@ -72,9 +74,10 @@ def latest(
     status: Status | None,
     user: str | None,
     session: str | None,
+    review: str | None,
     before: str | None,
 ) -> list[RunSummary]:
-    given = {"status": status, "user": user, "session": session, "before": before}
+    given = {"status": status, "user": user, "session": session, "review": review, "before": before}
     query = _latest(*(name for name, value in given.items() if value is not None))
     rows = query(connection, tenant=tenant, limit=limit, **given)
     if before and not rows:

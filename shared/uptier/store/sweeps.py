@@ -49,17 +49,16 @@ def _set_aside() -> Update:
     """A failed run's other steps wait for a retry too, or every sweep would pass over them."""
     has_failed = (runs.c.status == "failed") & (runs.c.finished_at < func.now() - seconds("lease_seconds"))
     is_held = func.coalesce(steps.c.lease_until >= func.now(), False)
-    has_draft = (steps.c.kind == "route") & steps.c.input.is_not(None)  # which a retry would throw away
     # The run's row is held, so that a retry either comes first or finds the step waiting.
     its_run = select(runs.c.id).where(runs.c.id == steps.c.run_id, has_failed).correlate(steps)
     found = (
         select(*STEP_KEY)
-        .where(steps.c.due_at <= func.now(), ~is_held, ~has_draft)
+        .where(steps.c.due_at <= func.now(), ~is_held)
         .where(its_run.with_for_update(skip_locked=True, key_share=True).exists())
         .with_for_update(of=steps, skip_locked=True, key_share=True)
         .cte("found")
     )
-    closed = dict.fromkeys(("lease", "lease_until", "due_at", "sent_at"), null())
+    closed = dict.fromkeys(("lease", "lease_until", "due_at", "sent_at", "note"), null())
     return update(steps).where(is_step(found)).values(state="waiting", wait_reason="failed", **closed)
 
 

@@ -109,7 +109,8 @@ class ToolProcesses:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._idle: SimpleQueue[ToolProcess] = SimpleQueue()
-        self._vacancies = threading.Semaphore(config.workers.tool_processes)
+        self._started = self._starting = 0
+        self._counting = threading.Lock()
         self._is_draining = False
 
     def drain(self) -> None:
@@ -128,18 +129,29 @@ class ToolProcesses:
             try:
                 process = self._idle.get(timeout=_GROW_AFTER_SECONDS)
             except Empty:
-                if self._vacancies.acquire(blocking=False):
+                if self._may_grow():
                     return self._start()
                 continue
             if process.is_alive:
                 return process
             process.kill()
+            with self._counting:
+                self._started, self._starting = self._started - 1, self._starting + 1
             return self._start()
         raise DrainingError("Its worker stopped before it began.")
 
+    def _may_grow(self) -> bool:
+        """At most by doubling: while the first process starts, every call waits, however quick its tool."""
+        with self._counting:
+            room = self._config.workers.tool_processes - self._started
+            may = self._starting < min(max(self._started, 1), room)
+            self._starting += may
+            return may
+
     def _start(self) -> ToolProcess:
+        process = None
         try:
-            return ToolProcess(self._config)
-        except BaseException:
-            self._vacancies.release()
-            raise
+            return (process := ToolProcess(self._config))
+        finally:
+            with self._counting:
+                self._started, self._starting = self._started + bool(process), self._starting - 1

@@ -1,5 +1,7 @@
 """The `uptier` command. Each command imports what it needs when it runs, so that all start quickly."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -77,6 +79,9 @@ def _options(
 
 
 def main() -> None:
+    # Or a third of a short command goes on collecting among its modules, as they load and at the end.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="uptier")
     except Exception as error:

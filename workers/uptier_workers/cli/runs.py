@@ -110,11 +110,14 @@ def runs(
         Option(help="Only these."),
     ] = None,
     user: ByUser = None,
+    review: Annotated[
+        str | None, Option(metavar="ID", help="This review's runs, one for each document.")
+    ] = None,
     limit: Annotated[int, Option(help="How many.")] = 20,
     as_json: Json = False,
 ) -> None:
     """List the latest runs."""
-    found = open_client().runs(status=status, user=user, limit=limit)
+    found = open_client().runs(status=status, user=user, review=review, limit=limit)
     if as_json:
         say_json(found)
         return

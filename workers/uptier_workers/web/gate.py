@@ -39,6 +39,8 @@ class Gate:
             if key := await self._key_of(request):
                 self._count(key)
                 request.state.caller = Caller(key, self._client_of(key.tenant))
+            elif request.method == "POST" and scope["path"] not in ("/signin", "/signout"):
+                raise UnauthorisedError("Sign in first.")
             receive = limited(request, receive, self._max_bytes(request) if key else _STRANGERS_BYTES)
         except (UptierError, HTTPException) as error:
             return await (await respond(request, error))(scope, receive, send)

@@ -67,7 +67,7 @@ locks = Table(
     required("tier", SmallInteger),  # a trigger keeps it from falling
 )
 
-_IS_LISTED = text("purpose NOT IN ('label', 'judge', 'promote')")
+_IS_LISTED = text("purpose IN ('work', 'eval')")
 
 runs = Table(
     "runs",

@@ -53,13 +53,14 @@ def list_runs(
     status: Status | None = None,
     user: User = None,
     session: Annotated[Label | None, Query(description="One of that user's.")] = None,
+    review: Annotated[Label | None, Query(description="A review's runs are listed only so.")] = None,
     limit: Limit = 20,
     cursor: Cursor = None,
 ) -> Page[RunSummary]:
     """List runs, the newest first."""
     before = cursor and caller.run(cursor).id
     found = caller.client.runs(
-        status=status, user=caller.user(user), session=session, before=before, limit=limit + 1
+        status=status, user=caller.user(user), session=session, review=review, before=before, limit=limit + 1
     )
     return page(found, limit, lambda run: run.id)
 

@@ -35,7 +35,7 @@ def show(
     session: Filter = None,
     before: Filter = None,
 ) -> Response:
-    page = list_runs(caller, status, user, session, _RUNS_PER_PAGE, before)
+    page = list_runs(caller, status, user, session, limit=_RUNS_PER_PAGE, cursor=before)
     chosen = {"status": status, "user": user, "session": session}
     return render(
         request, caller, "runs.html", page=page, chosen=chosen, before=before, statuses=get_args(Status)

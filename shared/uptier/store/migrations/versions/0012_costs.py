@@ -42,7 +42,7 @@ def upgrade() -> None:
             table, sa.Column("summed", sa.Boolean(), server_default=sa.text("false"), nullable=False)
         )
         op.create_index(f"{table}_unsummed", table, ["tenant"], postgresql_where=sa.text("NOT summed"))
-    is_listed = sa.text("purpose NOT IN ('label', 'judge', 'promote')")
+    is_listed = sa.text("purpose IN ('work', 'eval')")
     op.create_index("runs_listed", "runs", ["tenant", "status", "number"], postgresql_where=is_listed)
     op.create_index(
         "runs_listed_by_user", "runs", ["tenant", "user_id", "status", "number"], postgresql_where=is_listed
