@@ -19,6 +19,7 @@ def create_app(client: Client) -> FastAPI:
         docs_url=None,  # these two pages come from a CDN
         redoc_url=None,
         redirect_slashes=False,
+        form_limits={"max_fields": 20, "max_files": 2},  # fields are kept in memory
         telemetry={"tracing": False, "metrics": False, "logs": False},  # it would export paths and queries
         exception_handlers=dict.fromkeys(errors.KINDS, errors.respond),
         generate_unique_id_function=lambda route: route.name,

@@ -85,6 +85,8 @@ async def respond(request: Request, error: Exception) -> Response:
     headers = dict(error.headers or {}) if isinstance(error, HTTPException) else {}
     if status == 401:
         headers["WWW-Authenticate"] = "Bearer"
+    if status == 500:  # the server drops the connection, so the client must not use it again
+        headers["Connection"] = "close"
     if status == 429:
         headers["Retry-After"] = str(60 - int(time.time()) % 60)
     return Response(Refusal(error=failure).model_dump_json(), status, headers, "application/json")

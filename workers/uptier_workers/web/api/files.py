@@ -11,14 +11,13 @@ from uptier.errors import RefusedError
 from uptier_schemas.api import MAX_PAGE, Body
 from uptier_schemas.documents import Offer, Offered, Upload
 from uptier_schemas.runs import Label
-from uptier_workers.web.api.turns import in_turn
+from uptier_workers.web.api.turns import UPLOADING
 from uptier_workers.web.callers import Member
 
 router = APIRouter(tags=["Files"])
 
 # Those that wait for a reader must not hold the threads that serve every other request.
 _UPLOADING = CapacityLimiter(16)
-_IN_TURN = in_turn(8)
 
 
 class NewFile(Body):
@@ -32,7 +31,7 @@ class Offers(Body):
     user: Label | None = None
 
 
-@router.post("/files", status_code=201, dependencies=_IN_TURN)
+@router.post("/files", status_code=201, dependencies=UPLOADING)
 async def upload_file(
     caller: Member, asked: Annotated[NewFile, Form(media_type="multipart/form-data")], request: Request
 ) -> Upload:
@@ -44,7 +43,7 @@ async def upload_file(
     return await to_thread.run_sync(upload, limiter=_UPLOADING)
 
 
-@router.post("/files/offers", dependencies=_IN_TURN)
+@router.post("/files/offers", dependencies=UPLOADING)
 async def offer_files(caller: Member, asked: Offers) -> Offered:
     """For the Python client: make uploads of many files that are small, or known already."""
     offer = partial(caller.client.uploads.offer, asked.files, user=caller.user(asked.user))

@@ -10,6 +10,7 @@ from uptier.errors import RefusedError
 from uptier_schemas.api import AddedFact, Count, NewFact, Page, Search
 from uptier_schemas.memory import Fact
 from uptier_workers.web.api.paging import Limit, Place, User, page_of_all
+from uptier_workers.web.api.turns import SEARCHING
 from uptier_workers.web.callers import Member, Service
 
 router = APIRouter(tags=["Memory"])
@@ -39,7 +40,7 @@ def list_facts(
     return page_of_all(caller.client.memory.list(user=caller.user(user), history=history), limit, cursor)
 
 
-@router.post("/memories/search")
+@router.post("/memories/search", dependencies=SEARCHING)
 async def search_facts(caller: Member, asked: Search) -> Page[Fact]:
     """The user's and the knowledge base's facts that bear on a query, the best first."""
     search = partial(

@@ -33,14 +33,13 @@ from uptier_schemas.reviews import (
 )
 from uptier_schemas.runs import Label
 from uptier_workers.web.api.paging import Cursor, Limit, Place, User, page
-from uptier_workers.web.api.turns import in_turn
+from uptier_workers.web.api.turns import REVIEWING
 from uptier_workers.web.callers import Caller, Member
 
 router = APIRouter(prefix="/reviews", tags=["Reviews"])
 
 _CELLS_ON_A_PAGE = 5000
 _CHUNK_BYTES = 1 << 18
-_IN_TURN = in_turn(4)
 
 
 class QuestionFile(Body):
@@ -91,7 +90,7 @@ def _questions(asked: NewReview) -> tuple[Question, ...]:
     return load_questions(list(asked.questions or ()))
 
 
-@router.post("", status_code=201, dependencies=_IN_TURN)
+@router.post("", status_code=201, dependencies=REVIEWING)
 def start_review(caller: Member, asked: NewReview, response: Response) -> ReviewReport:
     """Set the workers going, and return. The same request again is the same review."""
     files, questions, options = _parts(caller, asked)
@@ -100,7 +99,7 @@ def start_review(caller: Member, asked: NewReview, response: Response) -> Review
     return review.show()
 
 
-@router.post("/estimate", dependencies=_IN_TURN)
+@router.post("/estimate", dependencies=REVIEWING)
 def estimate_review(caller: Member, asked: NewReview) -> Estimate:
     """What it would cost, for the cells that are not answered yet. No model is called."""
     files, questions, options = _parts(caller, asked)
@@ -182,7 +181,7 @@ def cancel_review(caller: Member, review_id: str) -> ReviewProgress:
 
 @router.get(
     "/{review_id}/export",
-    dependencies=_IN_TURN,
+    dependencies=REVIEWING,
     response_class=Response,
     responses={200: {"content": {kind: {} for kind in MEDIA_TYPES.values()}}},
 )

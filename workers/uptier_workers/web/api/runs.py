@@ -12,16 +12,15 @@ from uptier_schemas.routing import PlacedDecision
 from uptier_schemas.runs import Approval, Label, Output, RunReport, RunSummary, SessionReport, Status
 from uptier_workers.web.api.jobs import NewRun, NewRuns, job_of
 from uptier_workers.web.api.paging import Cursor, Limit, Place, User, page, page_of_all
-from uptier_workers.web.api.turns import in_turn
+from uptier_workers.web.api.turns import SUBMITTING
 from uptier_workers.web.callers import Caller, Member
 
 router = APIRouter(tags=["Runs"])
 
 _AS_IT_WAS = Resumption()
-_SUBMITTING = in_turn(4)  # half of the connections: behind a large batch, each would wait on one
 
 
-@router.post("/runs", status_code=201, dependencies=_SUBMITTING)
+@router.post("/runs", status_code=201, dependencies=SUBMITTING)
 def submit(
     caller: Member,
     asked: NewRun,
@@ -39,7 +38,7 @@ def submit(
 @router.post(
     "/batches",
     status_code=201,
-    dependencies=_SUBMITTING,
+    dependencies=SUBMITTING,
     description=f"Store all of up to {MAX_JOBS:,} jobs, or none.",
 )
 def submit_many(caller: Member, asked: NewRuns) -> Submitted:

@@ -9,7 +9,7 @@ from fastapi import params
 from uptier_workers.web.callers import Member
 
 
-def in_turn(at_once: int) -> list[params.Depends]:
+def _in_turn(at_once: int) -> list[params.Depends]:
     """The `dependencies` of routes that together serve only so many of a tenant's requests at once."""
     places = defaultdict[str, Semaphore](lambda: Semaphore(at_once))
 
@@ -18,3 +18,9 @@ def in_turn(at_once: int) -> list[params.Depends]:
             yield
 
     return [params.Depends(take_turn, scope="function")]
+
+
+SUBMITTING = _in_turn(4)  # half of the connections: behind a large batch, each would wait on one
+REVIEWING = _in_turn(4)
+UPLOADING = _in_turn(8)
+SEARCHING = _in_turn(16)

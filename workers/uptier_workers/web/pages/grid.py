@@ -10,13 +10,14 @@ from uptier.errors import ConflictError, NotFoundError, RefusedError
 from uptier.review.controls import Review
 from uptier_schemas.reviews import MAX_DOCUMENTS, Question, Said, Seen
 from uptier_workers.web.api.reviews import export_review
+from uptier_workers.web.api.turns import REVIEWING
 from uptier_workers.web.callers import Member
 from uptier_workers.web.pages.excerpts import Piece, pieces
 from uptier_workers.web.pages.fields import Budget, PageNumber, Text
 from uptier_workers.web.pages.rendering import go_to, render
 
 router = APIRouter(prefix="/reviews/{review_id}")
-router.get("/export")(export_review)
+router.get("/export", dependencies=REVIEWING)(export_review)
 
 _MAX_ROWS = 50
 _MAX_CELLS = 2500

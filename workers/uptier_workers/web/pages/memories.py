@@ -3,6 +3,7 @@
 from fastapi import APIRouter, Request, Response
 
 from uptier.errors import MemoryUnavailableError
+from uptier_workers.web.api.turns import SEARCHING
 from uptier_workers.web.callers import Caller, Member
 from uptier_workers.web.pages.fields import Filter, Flag, Name, PageNumber, Text
 from uptier_workers.web.pages.rendering import go_to, render
@@ -13,7 +14,7 @@ _FACTS_PER_PAGE = 50
 _USERS_OFFERED = 6
 
 
-@router.get("")
+@router.get("", dependencies=SEARCHING)
 def show(
     request: Request, caller: Member, user: Filter = None, q: str = "", page: PageNumber = 1
 ) -> Response:

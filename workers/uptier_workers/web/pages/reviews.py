@@ -12,6 +12,7 @@ from uptier.review.questions import load_questions
 from uptier_schemas.documents import Upload
 from uptier_schemas.reviews import Question
 from uptier_workers.web.api.reviews import list_reviews
+from uptier_workers.web.api.turns import REVIEWING
 from uptier_workers.web.callers import Member
 from uptier_workers.web.pages.fields import Budget, Filter, Flag, Name, Text
 from uptier_workers.web.pages.formats import counted, money
@@ -72,7 +73,7 @@ def show_form(request: Request, caller: Member) -> Response:
     return render(request, caller, "new_review.html")
 
 
-@router.post("/estimate")
+@router.post("/estimate", dependencies=REVIEWING)
 def estimate(caller: Member, order: Annotated[Order, Depends(_order)]) -> Response:
     found = caller.client.reviews.estimate(order.documents, order.questions, **order.options)
     unreadable = f" {counted(found.unreadable, 'file')} cannot be read." if found.unreadable else ""
@@ -83,7 +84,7 @@ def estimate(caller: Member, order: Annotated[Order, Depends(_order)]) -> Respon
     )
 
 
-@router.post("")
+@router.post("", dependencies=REVIEWING)
 def start(caller: Member, order: Annotated[Order, Depends(_order)]) -> Response:
     review = caller.client.reviews.start(order.documents, order.questions, **order.options)
     return go_to(f"/reviews/{review.id}")

@@ -12,6 +12,7 @@ from uptier_schemas.decisions import new_id
 from uptier_schemas.runs import Status
 from uptier_workers.web.api.jobs import NewRun, job_of
 from uptier_workers.web.api.runs import list_runs
+from uptier_workers.web.api.turns import SUBMITTING
 from uptier_workers.web.callers import Member
 from uptier_workers.web.pages.fields import Blank, Budget, Filter, Flag, Name, Text
 from uptier_workers.web.pages.rendering import go_to, render
@@ -50,7 +51,7 @@ def show_form(request: Request, caller: Member, user: Filter = None, session: Fi
     )
 
 
-@router.post("/runs")
+@router.post("/runs", dependencies=SUBMITTING)
 def submit(
     caller: Member,
     key: Name,
