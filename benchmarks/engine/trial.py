@@ -99,7 +99,11 @@ class Trial:
         return time.monotonic() - began
 
     def _under_load(self, name, cpu_name, runs, rounds):
-        ours, models = self._cpu_seconds(), _cpu_seconds_of([self._model.process])
+        ours, models, servers = (
+            self._cpu_seconds(),
+            _cpu_seconds_of([self._model.process]),
+            self._servers_work(),
+        )
         seconds = self.run(runs, rounds)
         ours, models = self._cpu_seconds() - ours, _cpu_seconds_of([self._model.process]) - models
         figures = {
@@ -107,9 +111,20 @@ class Trial:
             cpu_name: ours * 1000 / (runs * rounds),
             f"{name}_model_cpu": models * 1000 / (runs * rounds),
         }
+        for what, amount in self._servers_work().items():
+            figures[f"{name}_{what}"] = (amount - servers[what]) / (runs * rounds)
         if self._setup == "routed":  # a thread at the top tier has no more routing to pay for
             figures[f"{name}_top_tier_share"] = self._tally.top_tier_requests / self._tally.requests
         return figures
+
+    def _servers_work(self):
+        """So far: each one's CPU in milliseconds, and Postgres's log in kilobytes."""
+        pid = self._deployment.servers.pid
+        [logged] = self._connection.execute("SELECT pg_current_wal_lsn() - '0/0'").fetchone()
+        cpu = {
+            f"{each}_cpu": 1000 * _cpu_seconds_of(_families([pid(each)])) for each in ("postgres", "redis")
+        }
+        return cpu | {"wal_kb": float(logged) / 1000}
 
     def _workers(self):
         return _families(each.pid for each in self._deployment.processes.values())

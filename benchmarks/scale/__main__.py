@@ -1,4 +1,4 @@
-"""Time lists, sweeps and reports with few steps stored and with many, and time submitting."""
+"""Time lists, sweeps and reports with few steps stored and with many, submitting, and the local stack."""
 
 import argparse
 import json
@@ -9,7 +9,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks.scale import growth, intake
+from benchmarks.scale import growth, intake, stack
 from uptier_workers.stack import Servers
 
 FEW_STEPS = 10_000
@@ -28,6 +28,14 @@ def show_growth(servers, folder, options):
 def show_intake(servers, folder, options):
     with growth.empty_world(servers, folder / "intake") as world:
         figures = intake.starts(world) | intake.bulk(world)
+    return _listed(figures)
+
+
+def show_stack(servers, folder, options):
+    return _listed(stack.measure(folder / "stack"))
+
+
+def _listed(figures):
     table = Table("figure", "value")
     for name, value in figures.items():
         table.add_row(name, f"{value:.2f}")
@@ -35,7 +43,7 @@ def show_intake(servers, folder, options):
 
 
 def main():
-    parts = {"intake": show_intake, "growth": show_growth}
+    parts = {"intake": show_intake, "stack": show_stack, "growth": show_growth}
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
     parser.add_argument("--steps", type=int, default=1_000_000, help="in the large database")
     parser.add_argument("--only", choices=parts, help="one part")
