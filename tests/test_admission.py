@@ -1,6 +1,7 @@
 """Submitting, and the order in which the backlog reaches the broker."""
 
 import json
+from base64 import b64decode
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -159,6 +160,6 @@ def test_a_run_of_a_priority_above_zero_goes_to_the_head_of_the_queue(own_world)
     urgent = client.submit("Urgent.", priority=10)
     [first] = own_world.deployment.redis.lrange("uptier.route", -1, -1)
 
-    assert urgent.id in json.loads(first)["body"]
+    assert urgent.id.encode() in b64decode(json.loads(first)["body"])
     own_world.deployment.start("worker")
     assert urgent.wait().answer == "Done."

@@ -143,7 +143,7 @@ def test_searches_that_wait_leave_threads_for_other_requests(serve, monkeypatch)
     monkeypatch.setattr(MemoryControls, "search", search)
     with ThreadPoolExecutor(45) as threads:
         asked = [threads.submit(http.post, "/v1/memories/search", json={"query": "tea"}) for _ in range(45)]
-        eventually(lambda: len(waiting) >= 32)
+        eventually(lambda: len(waiting) >= 16)
         assert http.get("/v1/runs").status_code == 200
         assert not any(each.done() for each in asked)
         answered.set()

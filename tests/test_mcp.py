@@ -115,7 +115,7 @@ def tools_of(toolbox, *entries):
 
 def ask(process, name, seconds=30, **arguments):
     request = ToolCall(id="1", name=name, arguments=arguments)
-    return process.call(request, ToolContext("the-key", "run", "tenant", None), seconds, lambda: False)
+    return process.call(request, ToolContext("the-key", "run", "tenant", None), (), seconds, lambda: False)
 
 
 def is_gone(pid):

@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import threading
+from base64 import b64decode
 
 import pytest
 
@@ -22,7 +23,7 @@ def states(client):
 
 def bodies_in(deployment, queue):
     messages = deployment.redis.lrange(f"uptier.{queue}", 0, -1)
-    return "".join(json.loads(each)["body"] for each in messages)
+    return "".join(b64decode(json.loads(each)["body"]).decode() for each in messages)
 
 
 def start_in_a_group(world, name):

@@ -1,5 +1,6 @@
 """Publish to Redis and RabbitMQ, through kombu."""
 
+from base64 import b64encode
 from collections import defaultdict
 from typing import Any, NamedTuple, Protocol, cast
 
@@ -77,11 +78,15 @@ def _envelope(message: Message) -> bytes:
     delivery = {"exchange": "", "routing_key": message.queue}
     return orjson.dumps(
         {
-            "body": message.body.decode(),
+            "body": b64encode(message.body).decode(),
             "content-type": "application/json",
             "content-encoding": "utf-8",
             "headers": message.headers,
-            "properties": {"delivery_tag": message.headers["id"], "delivery_info": delivery},
+            "properties": {
+                "delivery_tag": message.headers["id"],
+                "delivery_info": delivery,
+                "body_encoding": "base64",
+            },
         }
     )
 
