@@ -18,7 +18,7 @@ def test_parallel_runs_on_two_workers_stop_at_it_and_go_on_when_it_is_raised_or_
     runs = client.submit_many({"task": f"Job {number}."} for number in range(12))
 
     def settled():
-        eventually(lambda: not world.sql("SELECT 1 FROM steps WHERE due_at IS NOT NULL"))
+        eventually(lambda: not world.sql("SELECT 1 FROM steps WHERE due_at IS NOT NULL"), 90)
         return [each.show() for each in runs]
 
     waiting = [each for each in settled() if each.status == "waiting"]

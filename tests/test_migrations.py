@@ -12,7 +12,7 @@ from tests.deployment import eventually
 from tests.harness import call, in_turn
 from uptier.errors import ConfigError
 from uptier.store.database import connect
-from uptier.store.migrations import migrate
+from uptier.store.migrations import migrate, revisions
 from uptier.store.tables import metadata
 
 SHAPE = """
@@ -59,9 +59,13 @@ def test_what_a_released_format_holds_opens_whole_and_its_unfinished_runs_finish
     for table, rows in tables.items():
         records = f"json_populate_recordset(NULL::{table}, %s)"
         world.sql(f"INSERT INTO {table} SELECT * FROM {records}", json.dumps(rows))
+    if "status_changes" in tables:  # as a restored backup would
+        last = max(row.get("event_id", 0) for rows in tables.values() for row in rows)
+        world.sql("SELECT setval('event_ids', %s)", last)
     client = world.client(in_turn(call("echo", text="again"), "Done."), tenant="acme")
-    with pytest.raises(ConfigError, match="uptier migrate"):
-        client.runs()
+    if dump.stem != revisions()[-1]:
+        with pytest.raises(ConfigError, match="uptier migrate"):
+            client.runs()
 
     world.deployment.start()
     eventually(lambda: "worker started" in world.deployment.logs())
