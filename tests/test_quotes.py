@@ -437,6 +437,12 @@ def test_no_clause_is_given_after_a_heading_that_could_not_be_read():
     assert [cited(text, quote).clause for quote in ("fixed", "yearly", "extra")] == ["3.7", None, "3.9"]
 
 
+@pytest.mark.parametrize("heading", ["## 2. Liability", "**2. Liability**"])
+def test_a_passage_that_starts_with_a_headings_marks_is_in_that_clause(heading):
+    text = f"1. Data\n\n1.1 The data is the Buyer's.\n\n{heading}\n\n2.1 It is capped at $100."
+    assert paged(text).cite(text.index(heading), len(text)).clause == "2"
+
+
 def test_a_sheet_goes_by_its_name():
     (found,) = paged("a | 1", "Rent | 900", page_names=("Notes", "Costs")).verify("Rent 900")
     assert (found.page, found.sheet, found.scanned) == (None, "Costs", False)

@@ -330,6 +330,8 @@ def test_the_command_estimates_and_writes_a_workbook_among_the_documents(world):
     done = world.cli(*command)
     report = json.loads(done.stdout)
     printed = world.cli("reviews", "export", report["id"]).stdout
+    with_rows = json.loads(world.cli("reviews", "export", report["id"], "--json").stdout)
+    assert len(with_rows.pop("rows")) == 1 and with_rows == report
 
     assert (done.returncode, report["documents"]) == (0, 1)
     assert 0.8 < estimate["first_look_usd"] / report["cost_usd"] < 1.4

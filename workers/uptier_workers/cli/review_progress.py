@@ -97,7 +97,7 @@ def present(review: Review, out: str | None, as_json: bool) -> ReviewReport:
     """The table goes to `out`, or else to stdout."""
     report = review.export(out) if out else review.show()
     if as_json:
-        say_json(report if out else {**dict(report), "rows": list(review.rows())})
+        say_json(report if out else {**report.model_dump(mode="json"), "rows": list(review.rows())})
     elif not out:
         for row in review.rows():
             say(one_line(row.file + (f": {row.problem}" if row.problem else ""), _WIDTH))

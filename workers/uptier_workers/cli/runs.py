@@ -1,7 +1,7 @@
 """Commands that submit runs and report on them."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from typer import Argument, BadParameter, Option
 
@@ -26,9 +26,6 @@ from uptier_workers.cli.options import (
     task_text,
 )
 from uptier_workers.cli.output import Json, one_line, say, say_json, say_table, tell, usd
-
-if TYPE_CHECKING:
-    pass
 
 
 def run(

@@ -4,7 +4,7 @@ import re
 from bisect import bisect_right
 from itertools import pairwise, takewhile
 
-from uptier.review.checks.headings import REFERS, ROMANS, headings_of
+from uptier.review.checks.headings import HEADING_MARKS, REFERS, ROMANS, headings_of
 
 _LONGEST_CLAUSE = 30_000
 _LETTERS = "abcdefghijklmnopqrstuvwxyz"
@@ -29,6 +29,7 @@ class Clauses:
 
     def holding(self, start: int, end: int) -> str | None:
         """The clause where the span starts, down to the lowest level that holds all of it."""
+        start = end - len(self._text[start:end].lstrip(HEADING_MARKS))
         index = bisect_right(self._headings, start, key=lambda heading: heading.start) - 1
         if index < 0:
             return None

@@ -7,6 +7,9 @@ from typing import NamedTuple
 _ROMAN = ["", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix"]
 ROMANS = [tens + ones for tens in ("", "x", "xx", "xxx") for ones in _ROMAN][1:]
 
+HEADING_MARKS = " \t\xa0#*[<【"
+"""What may stand before the number of a heading, on its line."""
+
 _CANDIDATE = re.compile(
     r"""
     (?=[\dASCEI제부별이본]) (?<![\w.,$/§-])
@@ -74,7 +77,7 @@ class _Outline:
 
     def consider(self, match: re.Match[str]) -> None:
         before = self.text[max(0, match.start() - 160) : match.start()]
-        previous = before.rstrip(" \t\xa0#*[<【")
+        previous = before.rstrip(HEADING_MARKS)
         starts_line = previous.endswith("\n") or (not previous and match.start() < 160)
         previous = previous.rstrip()
         apart = before.count("\n", len(previous)) > 1
