@@ -222,6 +222,7 @@ def test_types_and_choices(load, fields, kind, choices):
         ("q.xlsx", "question", "Cannot read .*q.xlsx"),
         pytest.param("q.txt", "Why " * 1001, "line 1: the question is over 4,000 characters", id="long"),
         pytest.param("q.txt", "Who?\n" * 501, "line 501: a review has at most 500 questions", id="many"),
+        pytest.param("q.yaml", "- a\n" * 25_000, "q.yaml has over 25,000 YAML keys and values", id="vast"),
     ],
 )
 def test_refusals_name_the_place_and_the_fix(load, name, text, message):

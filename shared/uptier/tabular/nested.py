@@ -1,5 +1,6 @@
 """YAML and JSON, with every scalar as text and every mapping as a tuple of its pairs."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -20,10 +21,10 @@ class Scalar(str):
     """What follows a ` #` on its line, if it is not in quotes: perhaps the rest of the text."""
 
 
-def values(path: Path, text: str) -> list[tuple[int, Any]] | None:
+def values(path: Path, text: str, max_yaml_values: float = math.inf) -> list[tuple[int, Any]] | None:
     """The entries at the top of the file, each with its line. None if it is neither YAML nor JSON."""
     if path.suffix.lower() in (".yaml", ".yml"):
-        return list(_yaml_values(path, text))
+        return list(_yaml_values(path, text, max_yaml_values))
     if path.suffix.lower() in (".json", ".jsonl", ".ndjson") or re.match(r"\s*(\[\s*)?\{", text):
         if re.match(r'\s*\[\s*\[\s*"', text):
             raise RefusedError(
@@ -60,6 +61,19 @@ class _Loader(yaml.BaseLoader):
 
     _COMMENT = re.compile(r"[ \t]+#([^\n\0]*)")
 
+    def __init__(self, path: Path, text: str, max_values: float) -> None:
+        super().__init__(text)
+        self._path, self._max_values, self._values = path, max_values, 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """Each takes a hundred times as long as in JSON, and a kilobyte."""
+        self._values += 1
+        if self._values > self._max_values:
+            raise RefusedError(
+                f"{self._path.name} has over {self._max_values:,} YAML keys and values. Split it, or use CSV."
+            )
+        return super().compose_node(parent, index)
+
     def construct_scalar(self, node: Any) -> Any:
         if node.style is None and node.value in ("~", "null", "Null", "NULL"):
             return None
@@ -80,12 +94,13 @@ class _Loader(yaml.BaseLoader):
         own = [pair for pair in pairs if pair[0] != "<<"]
         merged = [value if isinstance(value, list) else [value] for name, value in pairs if name == "<<"]
         inherited = {name: value for each in merged for base in each[::-1] for name, value in base}
-        return (*own, *(pair for pair in inherited.items() if pair[0] not in dict(own)))
+        taken = dict(own)
+        return (*own, *(pair for pair in inherited.items() if pair[0] not in taken))
 
 
-def _yaml_values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
+def _yaml_values(path: Path, text: str, max_values: float) -> Iterator[tuple[int, Any]]:
     try:
-        loader = _Loader(text)
+        loader = _Loader(path, text, max_values)
         while loader.check_node():
             document: Any = loader.get_node()
             for node in document.value if isinstance(document, yaml.SequenceNode) else [document]:

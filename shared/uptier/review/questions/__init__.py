@@ -17,6 +17,7 @@ from uptier.tabular.rows import Record, table_of
 from uptier_schemas.reviews import MAX_QUESTIONS, Question
 
 MAX_FILE_BYTES = 5_000_000
+MAX_YAML_VALUES = 50 * MAX_QUESTIONS
 _PLACEHOLDER = re.compile(r"[-\u2013\u2014]*|n/a", re.IGNORECASE)
 
 
@@ -47,7 +48,7 @@ def _records(path: Path) -> Iterable[Record]:
     if grids.is_workbook(path):
         return tables.from_sheets(path, grids.read_sheets(path, MAX_FILE_BYTES))
     text = read_lines(path, MAX_FILE_BYTES)
-    values = nested.values(path, text)
+    values = nested.values(path, text, MAX_YAML_VALUES)
     if values is None or _is_prose(text, values):
         return tables.from_text(path, text)
     return entries.from_values(path.name, [(f"{path.name}, line {line}", value) for line, value in values])
