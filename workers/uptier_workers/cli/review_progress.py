@@ -100,9 +100,9 @@ def present(review: Review, out: str | None, as_json: bool) -> ReviewReport:
         say_json(report if out else {**report.model_dump(mode="json"), "rows": list(review.rows())})
     elif not out:
         for row in review.rows():
-            say(one_line(row.file + (f": {row.problem}" if row.problem else ""), _WIDTH))
-            for name, cell in row.cells.items():
-                say("\n".join(lines_of(name, cell)))
+            heading = one_line(row.file + (f": {row.problem}" if row.problem else ""), _WIDTH)
+            cells = (line for name, cell in row.cells.items() for line in lines_of(name, cell))
+            say("\n".join([heading, *cells]))
     for line in _remarks(report, out):
         tell(line)
     return report
