@@ -79,7 +79,7 @@ class Deployment:
         write_toml(self.folder / "uptier.toml", self.settings)
         for name in names or [each for each in PROCFILE if each != "memory"]:
             with (self.folder / f"{name}.log").open("ab") as log:
-                command = [sys.executable, "-m", "uptier_workers", *PROCFILE[name.partition(".")[0]].split()]
+                command = [sys.executable, "-m", "uptier_workers", *COMMANDS[name.partition(".")[0]].split()]
                 self.processes[name] = subprocess.Popen(
                     command, cwd=self.folder, env=self.environment, stdout=log, stderr=log
                 )
