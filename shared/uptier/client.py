@@ -27,7 +27,6 @@ from uptier.intake import (
 )
 from uptier.keys import Keys
 from uptier.link import Link, StartStack, start_stack_in_subprocess
-from uptier.monitor import Monitor
 from uptier.run import Run
 from uptier.store import budgets, listings, rulings, spending, sweeps
 from uptier.tools.definition import Tool
@@ -42,6 +41,7 @@ from uptier_schemas.runs import Approval, Job, RunSummary, SessionReport, Status
 
 if TYPE_CHECKING:
     from uptier.memory.controls import MemoryControls
+    from uptier.monitor import Monitor
     from uptier.purse import Purse
     from uptier.review.controls import Options, Places, Questions, Review, Reviews
     from uptier.routing.controls import RouterControls
@@ -216,7 +216,9 @@ class Client:
         return Feed(self._link, self.tenant)
 
     @property
-    def monitor(self) -> Monitor:
+    def monitor(self) -> "Monitor":
+        from uptier.monitor import Monitor
+
         return Monitor(self.config, self._link)
 
     @property

@@ -6,9 +6,9 @@ import sys
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
-from uptier.broker import Broker
 from uptier.errors import ConfigError, RefusedError, UnreachableError
 from uptier.home import Need
 from uptier.ladder import check_keys
@@ -17,6 +17,9 @@ from uptier.store.database import Database
 from uptier.store.migrations import migrate
 from uptier_schemas.config import Addresses, Config
 from uptier_schemas.decisions import Ready
+
+if TYPE_CHECKING:
+    from uptier.broker import Broker
 
 _PATIENCE_SECONDS = 30  # for a Postgres that has answered before, and so is probably restarting
 
@@ -80,7 +83,9 @@ class Link:
         return Database(self.require("servers").database_url, patience_seconds=_PATIENCE_SECONDS)
 
     @cached_property
-    def broker(self) -> Broker:
+    def broker(self) -> "Broker":
+        from uptier.broker import Broker  # or a command that only reads would wait for Redis's client to load
+
         return Broker(self.require("servers").broker_url)
 
     def dispatch(self, steps: list[Ready]) -> None:

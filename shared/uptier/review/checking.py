@@ -10,7 +10,6 @@ from pydantic import ValidationError
 from uptier.config import explain
 from uptier.documents.layout import plain
 from uptier.errors import ConflictError, NotFoundError, RefusedError, unknown
-from uptier.review.typed import typed_value
 from uptier.store import checks, documents, reviews
 from uptier.store.query import Connection
 from uptier.store.readings import parse_questions
@@ -59,6 +58,8 @@ def verify(
 def correct(
     connection: Connection, review: Review, position: int, name: str, by: Actor, said: Correction
 ) -> Cell:
+    from uptier.review.typed import typed_value  # the patterns for dates and amounts are slow to compile
+
     with _held(connection, review, position, name) as spot:
         value = unit = None
         if said.status == "found":

@@ -6,8 +6,7 @@ from math import ceil
 
 from uptier.review import prompts
 from uptier.review.parts import tokens_of
-from uptier.review.progress import Rung
-from uptier.review.survey import in_groups
+from uptier.review.rungs import Rung, in_groups
 from uptier.routing.pricing import cached_usage
 from uptier_schemas.messages import Usage
 from uptier_schemas.reviews import Question

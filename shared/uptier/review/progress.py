@@ -4,17 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from uptier.review.findings import Examiner, Finding, overlooked
-from uptier.review.survey import Exchange, Layout, Survey
+from uptier.review.rungs import Rung
+from uptier.review.survey import Exchange, Survey
 from uptier_schemas.decisions import Lookup
 from uptier_schemas.documents import Document
 from uptier_schemas.reviews import Cell, Question
-from uptier_schemas.snapshot import Tier
-
-
-class Rung(NamedTuple):
-    rank: int
-    tier: Tier
-    layout: Layout
 
 
 class Progress(NamedTuple):

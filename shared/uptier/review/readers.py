@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from uptier.errors import RefusedError
 from uptier.ladder import build_ladder
 from uptier.review import prompts
-from uptier.review.progress import Rung
-from uptier.review.survey import Layout
+from uptier.review.rungs import Layout, Rung
 from uptier.routing.policy import Standing
 from uptier.teams import minimum_rank, rank_of
 from uptier_schemas.base import digest
