@@ -3,6 +3,7 @@
 import inspect
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from functools import partial
 
 import pytest
 from pydantic import BaseModel
@@ -139,3 +140,20 @@ def test_mistakes_in_reaching_a_server_are_named(serve, world):
     with pytest.raises(UnreachableError, match="Check the url"):
         Client(url=world.sim.url, api_key="any").check_config()
     world.sim.rejections.clear()
+
+
+def test_decisions_and_facts_are_read_a_stretch_at_a_time(either, monkeypatch):
+    monkeypatch.setattr("uptier.remote.server.MAX_PAGE", 2)
+    client = either(in_turn(call("echo", text="1"), call("echo", text="2"), call("echo", text="3"), "Done."))
+    (run := client.submit("Count.")).wait(60)
+    for city in ("Seoul", "Busan", "Daegu", "Ulsan", "Jeju"):
+        client.memory.add(f"Has an office in {city}.", user="kim")
+
+    for listed in (run.explain, partial(client.memory.list, user="kim")):
+        everything = listed()
+        assert len(everything) == 5
+        assert listed(first=1, count=3) == everything[1:4]
+        assert listed(first=3, count=10**30) == everything[3:]
+        assert listed(first=10**30) == listed(count=0) == []
+        with pytest.raises(RefusedError, match="negative"):
+            listed(count=-1)

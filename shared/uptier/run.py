@@ -48,9 +48,9 @@ class Run:
         """The run as it stands now."""
         return self._link.database.run(reports.report, self._tenant, self.id)
 
-    def explain(self) -> list[PlacedDecision]:
-        """Each choice of a tier so far, with its probability and reason."""
-        return self._link.database.run(decisions.of_run, self._tenant, self.id)
+    def explain(self, first: int = 0, count: int | None = None) -> list[PlacedDecision]:
+        """Each choice of a tier so far, with its probability and reason: all, or `count` from `first`."""
+        return self._link.database.run(decisions.of_run, self._tenant, self.id, first, count)
 
     def output(self, step: str) -> str:
         """The whole result of the tool call at this step. A report holds only its start."""

@@ -69,10 +69,12 @@ class MemoryControls:
         answer = self._ask(Inquiry(**asker._asdict(), query=query, limit=limit), _SEARCH_SECONDS)
         return self._link.database.run(facts.recallable, asker, answer.ids, True)
 
-    def list(self, *, user: str | None, history: bool = False) -> list[Fact]:
-        """Newest first. The history adds the facts that have been superseded."""
+    def list(
+        self, *, user: str | None, history: bool = False, first: int = 0, count: int | None = None
+    ) -> list[Fact]:
+        """Newest first: all, or `count` from `first`. The history adds those that have been superseded."""
         owner = self._owner(user)
-        return self._link.database.run(facts.listed, owner, history)
+        return self._link.database.run(facts.listed, owner, history, first, count)
 
     def forget(self, fact_id: str, *, user: str | None) -> int:
         """Delete a fact and all that it superseded. Returns how many facts that was."""

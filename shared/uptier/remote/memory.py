@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from uptier.memory.controls import MemoryControls
 from uptier.remote.server import Server, path
+from uptier.store.windows import check_window
 from uptier_schemas.api import AddedFact, Count, Page
 from uptier_schemas.base import storable
 from uptier_schemas.memory import Effect, Fact, Kind, excerpt_of
@@ -36,8 +37,11 @@ class RemoteMemory(MemoryControls):
         asked = {"query": excerpt_of(query), "user": user, "limit": limit}
         return self._server.send(Page[Fact], "POST", "memories/search", asked).items
 
-    def list(self, *, user: str | None, history: bool = False) -> list[Fact]:
-        return [*self._server.pages(Fact, "memories", user=user, history=history)]
+    def list(
+        self, *, user: str | None, history: bool = False, first: int = 0, count: int | None = None
+    ) -> list[Fact]:
+        check_window(first, count)
+        return [*self._server.pages(Fact, "memories", count, cursor=first, user=user, history=history)]
 
     def forget(self, fact_id: str, *, user: str | None) -> int:
         return self._server.send(Count, "DELETE", path("memories", fact_id), user=user).count

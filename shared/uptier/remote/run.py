@@ -11,6 +11,7 @@ from uptier.remote.events import follow
 from uptier.remote.server import Server, path
 from uptier.run import Run, plain_arguments
 from uptier.store.controls import not_found
+from uptier.store.windows import check_window
 from uptier_schemas.api import RunStatus
 from uptier_schemas.base import Amount, storable
 from uptier_schemas.events import Event
@@ -33,8 +34,11 @@ class RemoteRun(Run):
     def show(self) -> RunReport:
         return self._server.get(RunReport, path("runs", self.id))
 
-    def explain(self) -> list[PlacedDecision]:
-        return list(self._server.pages(PlacedDecision, path("runs", self.id, "decisions")))
+    def explain(self, first: int = 0, count: int | None = None) -> list[PlacedDecision]:
+        check_window(first, count)
+        return list(
+            self._server.pages(PlacedDecision, path("runs", self.id, "decisions"), count, cursor=first)
+        )
 
     def events(self, after: int | None = None) -> Iterator[Event]:
         return follow(self._server, self.id, bookmark_after(after).after)

@@ -211,7 +211,9 @@ class Review:
             now = time.monotonic()
             if timeout_seconds is not None and now - began >= timeout_seconds:
                 raise TimeoutError(f"Review {self.id} is still running after {timeout_seconds:g} s.")
-            time.sleep(max(min((now - began) / 20, 1), 10 * (now - asked_at)))  # a large one is dear to count
+            # A large one is dear to count. But one slow answer must not be waited for ten times over.
+            took = now - asked_at
+            time.sleep(min(max((now - began) / 20, took, 0.01), max(1, 10 * took)))
 
     def rows(self, first: int = 0, count: int | None = None) -> Iterator[Row]:
         """As they stand now, one for each file: all of them, or `count` from the position `first`."""

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import get_args
 
-from uptier.errors import RefusedError
 from uptier.review.intake import documents_of, in_order
 from uptier.store import checks, reviews
 from uptier.store.database import Database
 from uptier.store.query import Connection
 from uptier.store.readings import parse_questions
 from uptier.store.reviews import Review, Tally
+from uptier.store.windows import check_window
 from uptier_schemas.reviews import (
     MAX_DOCUMENTS,
     Cell,
@@ -85,8 +85,7 @@ def report(connection: Connection, review: Review) -> ReviewReport:
 
 def span(first: int, count: int | None) -> range:
     """The positions of some rows."""
-    if first < 0 or (count or 0) < 0:
-        raise RefusedError("Neither the first row nor the count of rows can be negative.")
+    check_window(first, count)
     return range(MAX_DOCUMENTS)[first:][:count]
 
 

@@ -7,6 +7,7 @@ from sqlalchemy import Integer, func, select, true
 from uptier.store import listings, reports
 from uptier.store.query import Connection, Query, Statement, arg
 from uptier.store.tables import steps, threads
+from uptier.store.windows import window, windowed
 from uptier_schemas.routing import Decision, PlacedDecision
 from uptier_schemas.runs import Status
 
@@ -15,7 +16,7 @@ from uptier_schemas.runs import Status
 def _of_run() -> Statement:
     # A specialist's decisions belong at the place in the lead's thread that its report fills.
     place = func.coalesce(threads.c.parent_seq, steps.c.seq)
-    return (
+    return windowed(
         select(steps.c.decision, threads.c.agent, threads.c.id, steps.c.seq)
         .join_from(steps, threads, threads.c.id == steps.c.thread_id)
         .where(steps.c.run_id == arg("run_id"), steps.c.decision.is_not(None))
@@ -23,11 +24,13 @@ def _of_run() -> Statement:
     )
 
 
-def of_run(connection: Connection, tenant: str, run_id: str) -> list[PlacedDecision]:
+def of_run(
+    connection: Connection, tenant: str, run_id: str, first: int, count: int | None
+) -> list[PlacedDecision]:
     reports.status(connection, tenant, run_id)  # which refuses another tenant's run
     return [
-        PlacedDecision(**dict(Decision.model_validate_json(body)), agent=agent, thread=thread, seq=seq)
-        for body, agent, thread, seq in _of_run(connection, run_id=run_id)
+        PlacedDecision(**vars(Decision.model_validate_json(body)), agent=agent, thread=thread, seq=seq)
+        for body, agent, thread, seq in _of_run(connection, run_id=run_id, **window(first, count))
     ]
 
 

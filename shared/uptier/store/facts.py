@@ -11,6 +11,7 @@ from sqlalchemy.dialects.postgresql import Insert, insert
 
 from uptier.store.query import Connection, Query, Statement, arg, as_records, records, seconds
 from uptier.store.tables import Id, Moment, facts, owners, runs
+from uptier.store.windows import window, windowed
 from uptier_schemas.memory import Fact, Remembered
 
 MAX_STANDING = 20
@@ -87,7 +88,7 @@ def standing(connection: Connection, tenant: str, user: str | None, local_only: 
 
 @Query
 def _listed() -> Statement:
-    return (
+    return windowed(
         select(*_FIELDS)
         .where(_is_owned(), facts.c.expires_at > func.now())
         .where(facts.c.superseded_by.is_(None) | arg("history", Boolean))
@@ -95,9 +96,11 @@ def _listed() -> Statement:
     )
 
 
-def listed(connection: Connection, owner: Owner, history: bool) -> list[Fact]:
+def listed(
+    connection: Connection, owner: Owner, history: bool, first: int = 0, count: int | None = None
+) -> list[Fact]:
     """Newest first."""
-    return _as_facts(_listed(connection, **owner._asdict(), history=history))
+    return _as_facts(_listed(connection, **owner._asdict(), history=history, **window(first, count)))
 
 
 @Query

@@ -49,7 +49,7 @@ def quoted(quote: Quote) -> tuple[str, str]:
 
 def visible(text: str) -> str:
     """With a sign, such as ␀, for each character that a spreadsheet would hide or reject."""
-    return _UNWRITABLE.sub(_sign, text.replace("\r\n", "\n"))
+    return text if text.isprintable() else _UNWRITABLE.sub(_sign, text.replace("\r\n", "\n"))
 
 
 def _sign(match: re.Match[str]) -> str:

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query
 from uptier.errors import RefusedError
 from uptier_schemas.api import AddedFact, Count, NewFact, Page, Search
 from uptier_schemas.memory import Fact
-from uptier_workers.web.api.paging import Limit, Place, User, page_of_all
+from uptier_workers.web.api.paging import Limit, Place, User, page_from
 from uptier_workers.web.api.turns import SEARCHING
 from uptier_workers.web.callers import Member, Service
 
@@ -37,7 +37,8 @@ def list_facts(
     cursor: Place = 0,
 ) -> Page[Fact]:
     """List facts, the newest first."""
-    return page_of_all(caller.client.memory.list(user=caller.user(user), history=history), limit, cursor)
+    found = caller.client.memory.list(user=caller.user(user), history=history, first=cursor, count=limit + 1)
+    return page_from(found, limit, cursor)
 
 
 @router.post("/memories/search", dependencies=SEARCHING)

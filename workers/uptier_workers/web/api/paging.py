@@ -21,9 +21,14 @@ def page(found: Sequence[T], limit: int, cursor_of: Callable[[T], str]) -> Page[
     return Page(items=items, next=cursor_of(items[-1]) if len(found) > limit else None)
 
 
+def page_from(found: Sequence[T], limit: int, cursor: int) -> Page[T]:
+    """Its cursor is a place in the list, where `found` begins."""
+    return page(found, limit, lambda _: str(cursor + limit))
+
+
 def page_of_all(everything: Sequence[T], limit: int, cursor: int) -> Page[T]:
-    """For a list that is bounded, and so is read whole. Its cursor is a place in it."""
-    return page(everything[cursor:], limit, lambda _: str(cursor + limit))
+    """For a list that is bounded, and so is read whole."""
+    return page_from(everything[cursor:], limit, cursor)
 
 
 Place = Annotated[int, Query(ge=0, description="The `next` of the page before.")]

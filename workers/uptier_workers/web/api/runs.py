@@ -11,7 +11,7 @@ from uptier_schemas.api import Approving, Page, Rejecting, Resumption, RunStatus
 from uptier_schemas.routing import PlacedDecision
 from uptier_schemas.runs import Approval, Label, Output, RunReport, RunSummary, SessionReport, Status
 from uptier_workers.web.api.jobs import NewRun, NewRuns, job_of
-from uptier_workers.web.api.paging import Cursor, Limit, Place, User, page, page_of_all
+from uptier_workers.web.api.paging import Cursor, Limit, Place, User, page, page_from
 from uptier_workers.web.api.turns import SUBMITTING
 from uptier_workers.web.callers import Caller, Member
 
@@ -79,7 +79,7 @@ def show_status(caller: Member, run_id: str) -> RunStatus:
 @router.get("/runs/{run_id}/decisions")
 def explain(caller: Member, run_id: str, limit: Limit = 100, cursor: Place = 0) -> Page[PlacedDecision]:
     """Each choice of a tier, with its probability and reason."""
-    return page_of_all(caller.run(run_id).explain(), limit, cursor)
+    return page_from(caller.run(run_id).explain(cursor, limit + 1), limit, cursor)
 
 
 @router.get("/runs/{run_id}/outputs/{step}")
