@@ -1,5 +1,6 @@
 """Settings: what they default to, how they are overridden, and what a mistake is told."""
 
+import os
 from decimal import Decimal
 
 import pytest
@@ -42,6 +43,11 @@ def test_variables_override_the_file_however_it_was_saved(file):
 
     assert (config.tenant, config.caps.model_calls, config.caps.budget_usd) == ("한빛", 7, Decimal("0.1"))
     assert (config.tiers[0].effort, config.tools) == ("low", ["a"])
+
+
+def test_a_variable_for_a_tier_that_is_not_set_is_named():
+    with pytest.raises(ConfigError, match="UPTIER_TIERS__0__MODEL changes a tier, but none is set"):
+        load_config(os.devnull, {"UPTIER_TIERS__0__MODEL": "claude-haiku-5-5"})
 
 
 def test_a_subfolder_has_its_projects_config(file, monkeypatch):

@@ -102,6 +102,8 @@ def _override(settings: dict[str, Any], environ: Mapping[str, str]) -> None:
             names = [_PREFIX + name.upper() for name in _variables(known)]
             if meant := get_close_matches(variable, names, n=1, cutoff=0.88):
                 raise ConfigError(f"Unknown variable {variable}. Did you mean {meant[0]}?")
+        elif place[0] == "tiers" and place[1:] and not settings.get("tiers"):
+            raise ConfigError(f"{variable} changes a tier, but none is set in [[tiers]] or UPTIER_TIERS.")
         elif place[0] not in _NOT_SETTINGS:
             try:
                 _assign(

@@ -125,7 +125,7 @@ def _bundle(bundle: "ActiveBundle") -> str:
     promise = (
         "not calibrated on your work"
         if bundle.preset == "starter"
-        else f"budget of {bundle.budget_points:g} points"
+        else f"{bundle.budget_points:g}-point budget"
     )
     return f"{bundle.id} ({promise}; goes up from {thresholds})"
 
