@@ -57,23 +57,25 @@ def _leaves(group, *words):
             yield " ".join([*words, name]), command
 
 
+def _argument(parameter):
+    word = (parameter.metavar or parameter.name).upper()
+    return word if parameter.required or word.startswith("[") else f"[{word}]"
+
+
 def commands():
     yield "\n| Command | What it does | Options |\n| --- | --- | --- |"
     meanings = {}
     for name, command in _leaves(get_command(app)):
         options = [each for each in command.params if each.param_type_name == "option"]
-        words = [
-            (each.metavar or each.name).upper() if each.required else f"[{each.name.upper()}]"
-            for each in command.params
-            if each not in options
-        ]
+        words = [_argument(each) for each in command.params if each not in options]
         flags = " ".join(f"`{each.opts[0]}`" for each in options)
         yield f"| `{' '.join([name, *words])}` | {command.help} | {flags} |"
         for each in options:
-            meanings.setdefault(each.opts[0], {})[each.help] = None
-    yield "\n| Option | Meaning |\n| --- | --- |"
+            meanings.setdefault(each.opts[0], {}).setdefault(each.help, []).append(f"`{name}`")
+    yield "\n| Option | In, if it has several meanings | Meaning |\n| --- | --- | --- |"
     for option, helps in sorted(meanings.items()):
-        yield f"| `{option}` | {' Or: '.join(helps)} |"
+        for meaning, names in helps.items():
+            yield f"| `{option}` | {', '.join(names) if len(helps) > 1 else ''} | {meaning} |"
 
 
 def routes():
