@@ -42,11 +42,10 @@ class Inputs:
         path.write_text(yaml.safe_dump(self._questions))
         return path
 
-    def write_contracts(self, folder, count, distinct):
+    def write_contracts(self, folder, count):
         folder.mkdir()
         for number in range(count):
-            copy = number % distinct
-            text = f"{self._contracts[copy % len(self._contracts)]}\n\nCopy {copy}."
+            text = f"{self._contracts[number % len(self._contracts)]}\n\nCopy {number}."
             (folder / f"{number}.txt").write_text(text)
         return folder
 

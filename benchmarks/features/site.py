@@ -102,15 +102,14 @@ class Site:
     def document(self, pages, suffix):
         return self.inputs.write_document(self.new_path(suffix), pages)
 
-    def contracts(self, files, distinct=None):
-        return self.inputs.write_contracts(self.new_path(), files, distinct or files)
+    def contracts(self, files):
+        return self.inputs.write_contracts(self.new_path(), files)
 
     def long_run(self, rounds):
         return succeeded(self.local.submit(f"Take {rounds} rounds.", team="pair")).id
 
     def review(self, files):
-        """Nine files in ten are copies, which have their rows without being reviewed."""
-        folder = self.contracts(files, distinct=files // 10)
+        folder = self.contracts(files)
         return succeeded(self.local.review(folder, self.questions, user=self.new_name())).id
 
     def user_with_runs(self, runs, task="Check the accounts.", session=None, status="succeeded"):
