@@ -9,6 +9,7 @@ from uptier.documents.layout import comment, strike, struck
 from uptier.review import readers
 from uptier.review.checks.markup import Markup
 from uptier.review.checks.spelling import key_of
+from uptier.review.findings import Examiner
 from uptier.review.progress import advance
 from uptier.review.survey import Exchange
 from uptier_schemas.config import Config
@@ -36,7 +37,8 @@ def cell_of(text, kind, *models, context_tokens=None):
     standing = readers.standing_for(Config.model_validate({"tiers": tiers}), None, False, False)
     question, exchanges = Question(name="Q", text="Q", type=kind), []
     rungs = readers.rungs(standing, [question])
-    while lookups := (step := advance(Document(text=text), {"q": question}, rungs, exchanges, "")).lookups:
+    examiner = Examiner(Document(text=text))
+    while lookups := (step := advance(examiner, {"q": question}, rungs, exchanges, "")).lookups:
         for each in lookups:
             answer = models[each.tier](text[each.start : each.end])
             exchanges.append(Exchange(each, ToolResult(call_id="c", text=reply([answer] if answer else []))))

@@ -1,13 +1,12 @@
 """A thread's messages in memory, with what can be worked out once because threads only grow."""
 
-import threading
 from bisect import bisect_left
-from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import cast
 
+from uptier.keeping import Kept
 from uptier.memory.notes import note_of
 from uptier_schemas.memory import Recall
 from uptier_schemas.messages import (
@@ -172,27 +171,14 @@ class Transcripts:
     """The threads that this process has seen lately, so that a step reads only the messages that are new."""
 
     def __init__(self, max_bytes: int = 64_000_000) -> None:
-        self._kept: OrderedDict[str, Transcript] = OrderedDict()
-        self._free_bytes = max_bytes
-        self._lock = threading.Lock()
+        self._kept = Kept[Transcript](max_bytes)
 
     @contextmanager
     def borrow(self, thread_id: str) -> Iterator[Transcript]:
         """For one step's sole use. A second borrower of the same thread starts from nothing."""
-        with self._lock:
-            transcript = self._forget(thread_id) or Transcript()
+        transcript = self._kept.take(thread_id) or Transcript()
         try:
             yield transcript
         finally:
-            with self._lock:
-                if transcript.messages:
-                    self._forget(thread_id)
-                    self._kept[thread_id] = transcript
-                    self._free_bytes -= transcript.weight
-                while self._free_bytes < 0 and len(self._kept) > 1:  # the latest stays, however large
-                    self._forget(next(iter(self._kept)))
-
-    def _forget(self, thread_id: str) -> Transcript | None:
-        if transcript := self._kept.pop(thread_id, None):
-            self._free_bytes += transcript.weight
-        return transcript
+            if transcript.messages:
+                self._kept.put(thread_id, transcript, transcript.weight)

@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 from uptier.errors import ContextOverflowError, ModelError, RefusedError
+from uptier.keeping import Kept
 from uptier.loop import endings, settlements
 from uptier.loop.calls import Call
 from uptier.loop.situation import Situation
 from uptier.providers.base import Prompt
 from uptier.review import prompts, readers, small_models
+from uptier.review.findings import Examiner
 from uptier.review.parts import tokens_of
 from uptier.review.progress import advance
 from uptier.review.survey import Exchange
@@ -31,11 +33,16 @@ from uptier_schemas.reviews import Question
 from uptier_schemas.snapshot import DELEGATE
 
 _FEWEST_AT_ONCE, _MOST_AT_ONCE = 20, 1000
+_INDEX_BYTES_PER_TOKEN = 30
+
+# Indexing a document is much of a step's work. There is room for some 256 contracts under way.
+_examiners = Kept[Examiner](128_000_000)
 
 
 def review(situation: Situation, database: Database) -> Work:
-    standing = situation.standing
-    reading = database.run(readings.load, situation.claim.id.run_id)
+    standing, run_id = situation.standing, situation.claim.id.run_id
+    reading = database.run(readings.load, run_id)
+    examiner = _examiners.take(run_id) or Examiner(reading.document)
     rungs = readers.rungs(standing, list(reading.questions.values()))
     exchanges = [
         Exchange(Lookup.model_validate(call.arguments["lookup"]), result)
@@ -44,7 +51,7 @@ def review(situation: Situation, database: Database) -> Work:
     ]
     still_open = {key: each for key, each in reading.questions.items() if key not in reading.answered}
     first = standing.choose([], 0)
-    cells, lookups = advance(reading.document, still_open, rungs, exchanges, first.reason if first else "")
+    cells, lookups = advance(examiner, still_open, rungs, exchanges, first.reason if first else "")
     if not lookups:
         was_barred = len(rungs) == 1 and standing.can_rise_from(rungs[0].rank)
         wanted_higher = was_barred and any(
@@ -52,6 +59,7 @@ def review(situation: Situation, database: Database) -> Work:
         )
         done = endings.say(f"Questions answered: {len(reading.questions)}.")
         return Work(Finish(done, wanted_higher=wanted_higher), cells=cells)
+    _examiners.put(run_id, examiner, _INDEX_BYTES_PER_TOKEN * tokens_of(examiner.document.text))
     agent = readers.READERS[lookups[0].tier != rungs[0].rank]
     is_batched = situation.snapshot.tiers[lookups[0].tier].batched
     # Each of these steps goes over the whole document, so a long reading takes ever more lookups at a time.

@@ -36,12 +36,12 @@ def no_answer(why: str) -> Finding:
 
 class Examiner:
     def __init__(self, document: Document) -> None:
-        self._document = document
+        self.document = document
         self._original = Original(document)
 
     @cached_property
     def passages(self) -> Passages:
-        return Passages(self._document.text)
+        return Passages(self.document.text)
 
     def check(self, question: Question, answer: Answer, shown: Span, is_small_model: bool) -> Finding:
         is_no = question.type == "yes/no" and yes_or_no(answer.value) == "No"
@@ -94,7 +94,7 @@ class Examiner:
         return _ABSENT
 
     def settle(self, cell: Cell, tier: str) -> Cell:
-        if cell.status == "not present" and (gaps := self._document.gaps):
+        if cell.status == "not present" and (gaps := self.document.gaps):
             note = f"Not in what could be read. Unread: {'; '.join(gaps)}."
             return Cell(status="needs review", tier=tier, note=note)
         return cell.model_copy(update={"tier": tier})

@@ -7,7 +7,6 @@ from uptier.review.findings import Examiner, Finding, overlooked
 from uptier.review.rungs import Rung
 from uptier.review.survey import Exchange, Survey
 from uptier_schemas.decisions import Lookup
-from uptier_schemas.documents import Document
 from uptier_schemas.reviews import Cell, Question
 
 
@@ -18,18 +17,18 @@ class Progress(NamedTuple):
 
 
 def advance(
-    document: Document,
+    examiner: Examiner,
     questions: Mapping[str, Question],
     rungs: Sequence[Rung],
     exchanges: Sequence[Exchange],
     first_reason: str,
 ) -> Progress:
     """`questions` are those without a cell. Each goes to the first rung, and if in doubt to the next."""
-    examiner, cells = Examiner(document), dict[str, Cell]()
+    cells: dict[str, Cell] = {}
     doubts: dict[str, Finding] = {}
     for rung in rungs:
         own = [each for each in exchanges if each.lookup.tier == rung.rank]
-        survey = Survey(document.text, examiner, rung.layout, questions, own)
+        survey = Survey(examiner.document.text, examiner, rung.layout, questions, own)
         reasons = {key: doubts[key].doubt or "" if doubts else first_reason for key in questions}
         findings = {key: _in_view_of(doubts.get(key), each) for key, each in survey.findings().items()}
         doubts = {key: each for key, each in findings.items() if each.doubt and rung is not rungs[-1]}
