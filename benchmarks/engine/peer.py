@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 from benchmarks.engine import agent
+from uptier import cores
 
 _DELEGATE = {
     "name": "delegate",
@@ -51,5 +52,6 @@ def start_workers(deployment, module, *arguments):
 
 
 def announce_ready():
+    cores.keep_to_one()  # as Uptier's workers do
     gc.freeze()  # or every full collection walks through all that was imported
     print("ready", flush=True)

@@ -76,6 +76,9 @@ class WorkerConfig(Contract):
     )
     threads: int = Field(1536, ge=1, description="Steps that one worker holds at once.")
     tool_processes: int = Field(16, ge=1, description="Tool calls that one worker runs at once.")
+    one_core: bool = Field(
+        True, description="On Linux, keep a worker's threads on one core at a time, which saves CPU."
+    )
     lease_seconds: float = Field(15, ge=0.5, description="How long a silent worker keeps a step.")
     sweep_seconds: float = Field(2, ge=0.05, description="How often lost and due steps are queued again.")
     max_attempts: int = Field(20, ge=1, description="Tries at one step before its run fails.")

@@ -1,6 +1,7 @@
 """Let threads that want the same thing done at the same time share one round trip."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +13,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MAX_ITEMS = 64
+_ENOUGH_ITEMS = 10
+_PACE_SECONDS = 0.005
 
 
 def _closed_gate() -> threading.Lock:
@@ -32,7 +35,8 @@ class _Ticket(Generic[Item, Result]):
 class Batcher(Generic[Item, Result]):
     """Calls `work` with the items of all threads that are waiting, and gives each thread its own result.
 
-    Nobody waits for a batch to fill: a lone caller goes at once, and those who come meanwhile go next.
+    A lone caller goes at once, and those who come meanwhile go next. While callers overlap, small batches are
+    a few milliseconds apart, since a round trip costs as much as several items.
     Items with the same `key` never share a batch.
     """
 
@@ -43,6 +47,7 @@ class Batcher(Generic[Item, Result]):
         self._key = key
         self._waiting: deque[_Ticket[Item, Result]] = deque()
         self._has_leader = False
+        self._next_at = 0.0
         self._lock = threading.Lock()
 
     def __call__(self, item: Item) -> Result:
@@ -59,6 +64,8 @@ class Batcher(Generic[Item, Result]):
         return cast("Result", ticket.result)
 
     def _lead(self) -> None:
+        if (pause := self._next_at - time.monotonic()) > 0 and len(self._waiting) < _ENOUGH_ITEMS:
+            time.sleep(pause)
         batch: dict[Hashable, _Ticket[Item, Result]] = {}
         with self._lock:
             deferred = []
@@ -68,6 +75,7 @@ class Batcher(Generic[Item, Result]):
                     deferred.append(ticket)
             self._waiting.extendleft(reversed(deferred))
         mine, *others = tickets = list(batch.values())
+        self._next_at = time.monotonic() + _PACE_SECONDS if others or self._waiting else 0
         self._run(tickets)
         for ticket in (mine, *others):
             ticket.is_done = True

@@ -12,6 +12,8 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any, NoReturn
 
+from uptier import cores
+
 _WATCH_SECONDS = 0.1
 
 
@@ -37,6 +39,7 @@ class Child:
             start_new_session=True,  # its own process group, so that what it starts dies with it
             **options,
         )
+        cores.set_free(self._process.pid)
         theirs.close()
         os.close(lifeline)
         self.pid = self._process.pid

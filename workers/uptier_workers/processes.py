@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import structlog
 
-from uptier import tracing
+from uptier import cores, tracing
 from uptier.broker import QUEUES, qualified
 from uptier.errors import ConfigError, unknown
 from uptier.ladder import check_keys
@@ -74,6 +74,8 @@ def run_worker(config: Config, addresses: Addresses, queues: Sequence[str]) -> i
         without_heartbeat=True,
     )
     worker.consumer.on_drain.append(runtime.drain)
+    if settings.one_core and not memory:  # embedding does use several
+        cores.keep_to_one()
     gc.set_threshold(_YOUNG_OBJECTS)
     gc.freeze()  # what has been imported is never garbage, so collections need not walk it
     gc.enable()

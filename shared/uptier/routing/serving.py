@@ -16,6 +16,7 @@ import orjson
 import structlog
 from pydantic_core import to_json
 
+from uptier import cores
 from uptier.errors import RouterError
 from uptier.routing.advice import prediction_of
 from uptier_schemas.bundles import Manifest
@@ -102,6 +103,7 @@ class _Scorer:
         try:
             with theirs:
                 self._process = _spawn(theirs)
+            cores.set_free(self._process.pid)
             manifest = self._load(channel, archive_of(self._bundle))
             while True:
                 taken = self._take()
