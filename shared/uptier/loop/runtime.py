@@ -8,6 +8,7 @@ from functools import lru_cache
 
 import structlog
 
+from uptier.batching import Batcher
 from uptier.broker import Broker
 from uptier.errors import LeaseLostError, RefusedError, UnreachableError, UptierError, frames_of
 from uptier.loop import answers, endings
@@ -59,6 +60,7 @@ class Runtime:
         self._economy = Economy(config, database)
         self._tool_processes = ToolProcesses(config)
         self._executor = Executor(database, self._tool_processes, project_of(config))
+        self._fill_places = Batcher(self._admit_for, id)
         self._predict = predict
         self._memory = memory
         self._snapshot = lru_cache(maxsize=256)(lambda key: database.run(sessions.load_snapshot, key))
@@ -79,7 +81,12 @@ class Runtime:
         fields = {"why": outcome.code} if isinstance(outcome, Fail) else {}
         log.info("step", run=step.run_id, step=str(step), kind=kind, outcome=type(outcome).__name__, **fields)
         if isinstance(outcome, Finish | Fail | Wait):
-            self._broker.announce(self._database.run(admission.admit, self._settings.max_active_runs))
+            self._fill_places(step)
+
+    def _admit_for(self, ended: list[StepId]) -> list[None]:
+        """Once for all of these, as it ranks every active run."""
+        self._broker.announce(self._database.run(admission.admit, self._settings.max_active_runs))
+        return [None] * len(ended)
 
     def drain(self) -> None:
         """Give up the steps that still wait for a tool process."""

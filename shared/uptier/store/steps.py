@@ -1,5 +1,7 @@
 """The three things that a worker asks of Postgres for every step. Under load its threads ask together."""
 
+import threading
+
 from uptier.batching import Batcher
 from uptier.errors import LeaseLostError
 from uptier.sharing.gate import Departure
@@ -12,10 +14,13 @@ from uptier.store.ledger import Reservation
 from uptier.store.lines import Arrival, Turn
 from uptier_schemas.decisions import Claim, Ready, Retry
 
+_TRANSACTIONS = 4  # of eight connections, or the shared statements would wait behind every run that ends
+
 
 class StepStore:
     def __init__(self, database: Database, lease_seconds: float) -> None:
         self._database = database
+        self._transactions = threading.Semaphore(_TRANSACTIONS)
         # One statement can change a row only once, so a batch holds one step of any run.
         self._claim = Batcher[Attempt, Claimed | None](
             lambda attempts: database.run(claims.claim, attempts, lease_seconds),
@@ -40,11 +45,11 @@ class StepStore:
         return claimed
 
     def commit(self, claim: Claim, work: Work) -> list[Ready]:
-        follow_ups = (
-            self._advance((claim, work))
-            if work.is_one_statement
-            else self._database.run(commits.commit, claim, work)
-        )
+        if work.is_one_statement:
+            follow_ups = self._advance((claim, work))
+        else:
+            with self._transactions:
+                follow_ups = self._database.run(commits.commit, claim, work)
         woken = self._leave_gates(claim, work, can_announce=follow_ups is not None)
         if follow_ups is None:
             raise LeaseLostError("The step was taken away before its outcome was recorded.")
