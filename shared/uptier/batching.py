@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar, cast
 
 from uptier.errors import UnreachableError
+from uptier.urgency import is_urgent
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_MAX_ITEMS = 64
+_MAX_ITEMS = 24  # their threads all wake at once, and an urgent one then waits behind them for the GIL
 _ENOUGH_ITEMS = 10
 _PACE_SECONDS = 0.005
 
@@ -53,7 +54,10 @@ class Batcher(Generic[Item, Result]):
     def __call__(self, item: Item) -> Result:
         ticket: _Ticket[Item, Result] = _Ticket(item)
         with self._lock:
-            self._waiting.append(ticket)
+            if is_urgent.get() and self._waiting:
+                self._waiting.insert(1, ticket)  # the first may have been told to lead
+            else:
+                self._waiting.append(ticket)
             must_wait, self._has_leader = self._has_leader, True
         if must_wait:
             ticket.gate.acquire()  # opens when the item is done, or is first in line and must lead

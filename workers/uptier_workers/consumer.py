@@ -17,6 +17,7 @@ from celery.worker import consumer, state
 
 from uptier.broker import qualified
 from uptier.errors import frames_of
+from uptier.urgency import is_urgent
 from uptier_schemas.decisions import StepKind
 from uptier_workers.transports.redis import Channel as RedisChannel
 
@@ -105,6 +106,7 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
         if self.is_draining or not (task := self._fetched.pop(message, None)):
             return
         self._running[message] = task
+        is_urgent.set("urgent" in message.headers)
         if self._is_rabbitmq:
             self._acknowledge(message)
         try:

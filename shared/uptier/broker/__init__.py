@@ -39,6 +39,8 @@ def _message(
 ) -> Message:
     """Celery's message protocol 2, which costs half of what `apply_async` does to say the same."""
     headers |= {"task": task, "id": f"{random.getrandbits(128):032x}"}
+    if is_urgent:
+        headers["urgent"] = "yes"
     return Message(queue, headers, orjson.dumps([list(arguments), {}, None]), is_urgent)
 
 

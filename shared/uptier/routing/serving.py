@@ -8,9 +8,10 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from itertools import count
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
-from queue import Empty, SimpleQueue
+from queue import Empty, PriorityQueue
 
 import orjson
 import structlog
@@ -19,6 +20,7 @@ from pydantic_core import to_json
 from uptier import cores
 from uptier.errors import RouterError
 from uptier.routing.advice import prediction_of
+from uptier.urgency import is_urgent
 from uptier_schemas.bundles import Manifest
 from uptier_schemas.routing import Prediction
 from uptier_schemas.samples import View
@@ -62,7 +64,8 @@ class _Scorer:
 
     def __init__(self, bundle: str, archive_of: Callable[[str], bytes]) -> None:
         self._bundle = bundle
-        self._requests: SimpleQueue[_Request] = SimpleQueue()
+        self._requests: PriorityQueue[tuple[bool, int, _Request]] = PriorityQueue()
+        self._arrivals = count()
         self._accepting = threading.Lock()
         self._problem: str | None = None
         self._used_at = self._answered_at = self._started_at = time.monotonic()
@@ -84,7 +87,7 @@ class _Scorer:
         with self._accepting:
             if self._problem:
                 raise RouterError(self._problem)
-            self._requests.put((view, answer))
+            self._requests.put((not is_urgent.get(), next(self._arrivals), (view, answer)))
         patience = 0 if self._is_loaded else max(0, self._started_at + _LOAD_SECONDS - now)
         until, latest = now + patience + timeout_seconds, now + patience + _BURST_TIMEOUTS * timeout_seconds
         while (seconds := until - time.monotonic()) > 0:
@@ -131,7 +134,7 @@ class _Scorer:
         """The requests that somebody still waits for."""
         taken: list[_Request] = []
         while not taken or (len(taken) < _VIEWS_AT_ONCE and not self._requests.empty()):
-            view, answer = self._requests.get(timeout=_IDLE_SECONDS)
+            view, answer = self._requests.get(timeout=_IDLE_SECONDS)[2]
             if answer.set_running_or_notify_cancel():
                 taken.append((view, answer))
         return taken
@@ -141,7 +144,7 @@ class _Scorer:
             self._problem = problem
         unanswered = [answer for _, answer in taken if not answer.done()]
         while not self._requests.empty():
-            if (answer := self._requests.get()[1]).set_running_or_notify_cancel():
+            if (answer := self._requests.get()[2][1]).set_running_or_notify_cancel():
                 unanswered.append(answer)
         for answer in unanswered:
             answer.set_exception(RouterError(problem))
