@@ -8,7 +8,7 @@ from decimal import Decimal
 import psutil
 import pytest
 
-from tests.deployment import PROCFILE, eventually
+from tests.deployment import COMMANDS, eventually
 from tests.harness import HAIKU, SONNET, call, in_turn, tiers_and_reasons
 from tests.routers import GIVING_UP, GOOD, LONG, SHORT, TASK, write_bundle
 from uptier.errors import NotFoundError, RefusedError
@@ -159,8 +159,8 @@ def test_the_starter_is_on_by_default(world):
 
 def test_a_frozen_killed_or_absent_router_never_stalls_a_run(own_world, bundle, monkeypatch):
     world, deployment = own_world, own_world.deployment
-    monkeypatch.setitem(PROCFILE, "worker", "worker --queues decide,sweep")
-    monkeypatch.setitem(PROCFILE, "router", "worker --queues route")
+    monkeypatch.setitem(COMMANDS, "worker", "worker --queues decide,sweep")
+    monkeypatch.setitem(COMMANDS, "router", "worker --queues route")
     deployment.settings["router"] = {"mode": "off", "timeout_seconds": 2}
     deployment.start("router", "worker", "beat")
     client = world.client(lambda _: GOOD, router=LIVE)
